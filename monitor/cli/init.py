@@ -17,6 +17,7 @@ from monitor.onboarding.draft import Draft
 from monitor.onboarding.guessing import Guess
 from monitor.onboarding.table_questions import as_file, as_source, is_meant_as_url, written_source
 from monitor.outputs.wording.plain import printable
+from monitor.source.loading.text_files import EncodingError
 
 
 def write_config(
@@ -66,6 +67,12 @@ def _interview(folder: Path, places: list[str], asker: Asker) -> Draft:
         start = _draft_for_database if is_meant_as_url(first) else _draft_for_files
         draft = start(folder, first, asker)
         interview.fill_in(draft, files, asker, time.time(), progress_of)
+    except EncodingError as error:
+        raise UsageError(
+            f"{error.problem}. Give --encoding the one that it was saved in: from Excel, often "
+            "windows-1252 or utf-16. That holds for all files, unless --label-encoding names "
+            "another for the labels. If it is Parquet, give --format"
+        ) from None
     except AfterscoreError:
         if not asker.unanswered:  # or else that is why the rest could not be tried
             raise

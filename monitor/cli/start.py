@@ -68,6 +68,15 @@ def init(
     ] = None,
     skip_lines: Annotated[int, option("N", "Lines above a CSV header.", min=0)] = 0,
     format: Annotated[str | None, option("FORMAT", "If the files' names do not tell.")] = None,
+    encoding: Annotated[str | None, option("NAME", "If the files are not UTF-8.")] = None,
+    label_encoding: Annotated[
+        list[str] | None, _of_a_feed("NAME", "If that of the labels differs.")
+    ] = None,
+    decimal: Annotated[str | None, option("MARK", "The decimal mark: a comma or a point.")] = None,
+    each: Annotated[str | None, option("ARRAY", "It has a prediction in each element.")] = None,
+    label_each: Annotated[
+        list[str] | None, _of_a_feed("ARRAY", "It has a label in each element.")
+    ] = None,
     where: Annotated[str | None, option("SQL", "Which predictions are this model's.")] = None,
     label_where: Annotated[list[str] | None, _of_a_feed("SQL", "Which labels are.")] = None,
     id: Annotated[str | None, option("COLUMNS", "A prediction's id.")] = None,
@@ -102,6 +111,12 @@ def init(
     score: Annotated[str | None, option("COLUMN", "The positive class's score.")] = None,
     scores: Annotated[str | None, option("CLASS=COLUMN,...", "With more classes.")] = None,
     score_kind: Annotated[str | None, option("KIND", "probability, percent or raw.")] = None,
+    score_of: Annotated[
+        str | None, option("CLASS", "Whose score it is: positive, negative or predicted.")
+    ] = None,
+    only_flags: Annotated[
+        bool, typer.Option("--only-flags", help="The log holds nothing but flags.")
+    ] = False,
     threshold: Annotated[str | None, option("NUMBER", "If no decision is logged.")] = None,
     model_version: Annotated[str | None, option("COLUMN", "The model's version.")] = None,
     shadow: Annotated[str | None, option("COLUMN", "True in a shadow's rows.")] = None,
@@ -140,6 +155,7 @@ def init(
     for own in ("places", "config", "yes", "force"):
         del answers[own]
     answers["skip-lines"] = str(skip_lines) if skip_lines else None
+    answers["only-flags"] = "yes" if only_flags else None
     write_config(config, places, answers, asks=not yes, force=force)
 
 

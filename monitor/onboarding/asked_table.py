@@ -5,13 +5,15 @@ from collections import Counter
 
 from monitor.config.model import MAX_CLASSES
 from monitor.errors import UsageError, suggest
-from monitor.onboarding.asking import NONE, Asker, as_names
+from monitor.onboarding.asking import NONE, Asker, StartOver, as_names
 from monitor.onboarding.draft import DraftSection
-from monitor.onboarding.guessing import Guess
+from monitor.onboarding.guessing import Guess, arrays
 from monitor.onboarding.guessing.names import only
 from monitor.onboarding.guessing.sample import POINT_ZERO, RowSample
 from monitor.source import Source, diagnose
 from monitor.source.connection import Relation
+
+_DECIDING = ("id", "label-id", "label", "predicted", "action", "score")
 
 
 class AskedTable:
@@ -30,6 +32,8 @@ class AskedTable:
         self.sample = sample
         self.section = section
         self.asker = asker
+        self.understood: set[str] = set()
+        """The columns in arrays of which it is known why they, and no other element, are read."""
 
     def ask_columns(self, option: str, question: str, guess: Guess | None) -> list[str]:
         """Gives the names as the table spells them. With no guess, only the option is heard."""
@@ -40,12 +44,40 @@ class AskedTable:
                 raise UsageError(
                     f"--{option}: {self.relation.place} has no column {name!r}; {advice}"
                 )
-        return list(
-            dict.fromkeys(self.relation.column(option, x).name for x in self._names_in(answer))
-        )
+        found = [self.relation.column(option, x).name for x in self._names_in(answer)]
+        for name in found if option in _DECIDING else ():
+            self._ask_each(option, name, is_guessed=not self.asker.has(option))
+        return list(dict.fromkeys(found))
+
+    def _ask_each(self, option: str, name: str, *, is_guessed: bool) -> None:
+        """Asks whether each element is a row, if a column that decides figures is in an array."""
+        is_an_id = option.endswith("id")
+        around = arrays.around(self.sample, name, or_alone=is_an_id and is_guessed)
+        key = "label-each" if option.startswith("label") else "each"
+        if not around or name in self.understood or self.asker.given(key) == NONE:
+            return
+        if not (is_guessed or is_an_id or option == "label"):
+            return  # whoever names a score in an array knows which one it is
+        array, length = around
+        evidence = f"{name} is only one of up to {length} elements of {array}"
+        if each := self.section.keys.get("each"):
+            if length > 1 and is_guessed:
+                raise UsageError(
+                    f"{evidence}, and only {each} is read by element. If that one is meant, give "
+                    f"it as --{option}; arrays that run side by side need a query that unnests them"
+                )
+            return
+        evidence += f". Answer {array} to read them all, or - to read just that one"
+        guess = Guess(array, evidence, may_be_none=True, is_clear=is_an_id and is_guessed)
+        if each := self.asker.ask(key, "The array with a row in each element", guess):
+            self.section.set("each", each, "each element is a row")
+            raise StartOver
 
     def _names_in(self, answer: str | None) -> list[str]:
-        return [answer] if answer and answer in self.relation.columns else as_names(answer)
+        names = [answer] if answer and answer in self.relation.columns else as_names(answer)
+        if each := self.section.keys.get("each"):
+            return [re.sub(rf"^{re.escape(each)}\[0\](?=\.)", lambda _: each, x) for x in names]
+        return names
 
     def _has(self, answer: str) -> bool:
         known = {name.casefold() for name in self.relation.columns}
@@ -70,10 +102,13 @@ class AskedTable:
             return None
         if example := next(iter(self.sample.values[name]), ""):
             self.section.comments["time"] = f"such as {example}; a time that names no zone is UTC"
-        time_format = self.sample.time_formats.get(name, "" if example else None)
+        by_its_numbers = self.sample.numeric_time_format(name) or ""
+        time_format = self.sample.time_formats.get(name, by_its_numbers if example else None)
         asker, of_format = self.asker, None
         if time_format is not None:
-            of_format = Guess(time_format or None, "day and month are never guessed")
+            of_format = Guess(
+                time_format or None, "" if time_format else "day and month are never guessed"
+            )
         asker = asker.where(lambda _: time_format is not None)
         question = f"The format of {example!r}, such as %d/%m/%Y %H:%M"
         self.section.set("time_format", asker.ask_if_any(f"{option}-format", question, of_format))

@@ -15,12 +15,19 @@ Options = Mapping[str, str | Sequence[str] | None]
 _MAY_HOLD_EQUALS = ("label-where", "label-source", "values")
 
 
+class StartOver(Exception):
+    """An answer has changed how rows are read, so what was learnt from them must be learnt anew."""
+
+
 class Asker:
     def __init__(self, options: Options, *, at_a_terminal: bool = False) -> None:
         self._options = {
             option: [given] if isinstance(given, str) else list(given or ())
             for option, given in options.items()
         }
+        for option, texts in self._options.items():
+            if not all(map(str.strip, texts)):
+                raise UsageError(f"--{option} is empty; leave it out, or answer {NONE} for none")
         self.unanswered: dict[str, str] = {}
         """The required questions that got no answer, so that one run can list them all."""
         self.typed: dict[str, str] = {}
@@ -52,6 +59,12 @@ class Asker:
 
     def has(self, option: str) -> bool:
         return bool(self._options.get(option))
+
+    def peek(self, option: str) -> str | None:
+        """Gives an option's answer as evidence for another question, which does not use it up."""
+        own = copy.copy(self)
+        own._used = set()
+        return own.given(option)
 
     def given(self, option: str) -> str | None:
         """Gives an option's answer, which then counts as used. Repeats are joined by commas."""

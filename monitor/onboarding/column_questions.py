@@ -1,25 +1,42 @@
 """The questions of `init` that a sample of rows can answer: which column has which role."""
 
+import copy
+from contextlib import suppress
+
 import pandas as pd
 
 from monitor.errors import UsageError
 from monitor.onboarding.asked_table import AskedTable
-from monitor.onboarding.asking import NONE, Asker, as_number, as_pairs
+from monitor.onboarding.asking import NONE, Asker, StartOver
 from monitor.onboarding.class_questions import ClassQuestions, FeedLabels
 from monitor.onboarding.draft import Draft, DraftFeed
-from monitor.onboarding.guessing import actions, columns, names, values
+from monitor.onboarding.guessing import Guess, actions, arrays, columns, names, periods, values
+from monitor.onboarding.guessing.arrays import ClassList
 from monitor.onboarding.guessing.columns import Taken
 from monitor.onboarding.guessing.names import only
 from monitor.onboarding.guessing.sample import RowSample, Samples
+from monitor.onboarding.score_questions import ScoreQuestions
 from monitor.onboarding.table_questions import NO_COLUMNS, sample_of
 from monitor.source import Source, loader_of, open_source
 
 
 def ask_columns(draft: Draft, asker: Asker, known: RowSample | None) -> None:
     """`known` is the sample of the predictions, if one has been taken."""
-    model = draft.model(NO_COLUMNS, id="?", maturity="0")
-    with open_source(model, loader_of(model, exploring=True)) as source:
-        _ColumnQuestions(draft, asker, source, known).run()
+    sections = [draft.predictions, *draft.feeds, draft.rest]
+    before, notes = [copy.copy(section.keys) for section in sections], list(draft.notes)
+    while True:
+        for feed in draft.feeds:
+            is_the_log = feed.place in map(draft.predictions.keys.get, ("file", "table"))
+            if is_the_log and not (feed.source or asker.has("label-each") or "each" in feed.keys):
+                feed.set("each", draft.predictions.keys.get("each"))
+        model = draft.model(NO_COLUMNS, id="?", maturity="0")
+        with suppress(StartOver), open_source(model, loader_of(model, exploring=True)) as source:
+            return _ColumnQuestions(draft, asker, source, known).run()
+        for section, keys in zip(sections, before, strict=True):
+            section.keys = keys | {x: y for x, y in section.keys.items() if x == "each"}
+        known, draft.notes = None, list(notes)
+        for key in [key for key in asker.unanswered if "each" not in key.partition(" ")[0]]:
+            del asker.unanswered[key]
 
 
 class _ColumnQuestions:
@@ -42,6 +59,10 @@ class _ColumnQuestions:
     def run(self) -> None:
         table = self.predictions
         shadow = self._shadow()
+        listing = arrays.class_list(self.sample)
+        misleading = listing.misleading if listing else []
+        table.understood = {*listing.labels, *listing.scores} if listing else set()
+        table.understood |= {*self.sample.adding_up(2, [])}
         ids = self._id()
         time = table.ask_time("time", "When a prediction was made", columns.time(self.sample))
         labels = [self._feed(feed, own, ids, time) for feed, own in self.feeds]
@@ -50,18 +71,21 @@ class _ColumnQuestions:
 
         spelt = {value: n for own in labels for value, n in own.rows.items()}
         known = [value for value in spelt if value not in values.placeholders(spelt)]
-        predicted, action, hold_classes = self._decisions([*ids, shadow], known, own_label)
+        taken = [*ids, shadow, *misleading]
+        predicted, action, hold_classes = self._decisions(taken, known, own_label, listing)
         class_questions = ClassQuestions(self.draft, self.asker, table, labels)
         classes, flagged = class_questions.ask(predicted, action)
 
         roles = [*ids, shadow, predicted, action, own_label]
-        taken = [*roles, *hold_classes]
-        taken += self._scores(taken, classes, predicted, flagged)
+        taken = [*roles, *hold_classes, *misleading]
+        scores = ScoreQuestions(self.draft, table, listing, classes, predicted, flagged).ask(taken)
+        taken += scores
         if len(classes) <= 2:
             self.draft.holdout_candidates = self._holdouts(roles, action or predicted, flagged)
         elif self.asker.has("holdout"):
             raise UsageError(f"--holdout needs two classes, and there are {len(classes)}")
         self._optional_columns(taken)
+        self._decimal(scores)
         self._note_groups_in_words(taken)
         if shadow:
             self.draft.predictions.move("shadow", after="model_version")
@@ -82,9 +106,31 @@ class _ColumnQuestions:
         guess = columns.of_column(
             self.sample, only(found), found if found[1:] else (), required=True
         )
+        every = [Samples(self.sample, own.sample) for _, own in self.feeds]
+        if all(samples.is_one_table for samples in every):
+            is_needed = any(map(columns.may_be_joined, every))
+            guess = guess._replace(is_required=is_needed, may_be_none=True)
+        elif not found[1:]:
+            guess = self._with_its_period(guess, every)
+        self.draft.period_candidates = periods.shared(every)
         ids = self.predictions.ask_columns("id", "The id of a prediction", guess)
-        self.draft.predictions.set("id", only(ids) or ids)
+        why = "the first alone recurs" if ids[1:] and ",".join(ids) == guess.value else ""
+        self.draft.predictions.set("id", only(ids) or ids, why)
         return ids
+
+    def _with_its_period(self, guess: Guess, every: list[Samples]) -> Guess:
+        """Adds the period to an id that recurs, if the labels say which one they are about."""
+        id_ = guess.value or columns.shared_id(every[0])
+        found = [periods.of_id(samples, id_) for samples in every] if id_ else []
+        if not (period := next(filter(None, found), None)):
+            return guess
+        is_clear = all(x and x.is_clear and x.column == period.column for x in found)
+        value = f"{id_},{period.column}"
+        evidence = (
+            f"{id_} recurs. Answer {value} if each label is about the prediction of its "
+            f"{period.label_column}, or {id_} if one label holds for them all"
+        )
+        return Guess(value, evidence, is_clear=is_clear)
 
     def _feed(
         self, feed: DraftFeed, table: AskedTable, ids: list[str], time: str | None
@@ -96,13 +142,18 @@ class _ColumnQuestions:
             has_them = set(ids) <= table.relation.columns.keys()
             # The labels' own `id` may be their row number.
             same = ",".join(ids) if has_them and not (ids == ["id"] and of_this_id) else None
-            label_guess = label_guess._replace(value=same or of_this_id or label_guess.value)
-        if not ids and samples.is_one_table:  # one answer will settle both
-            label_guess = label_guess._replace(is_required=False)
+            period = periods.of_id(samples, ids[0]) if len(ids) == 2 else None
+            if period and period.column == ids[1]:
+                of_this_id = f"{period.label_id},{period.label_column}"
+            by_one = None if ids[1:] else label_guess.value
+            label_guess = label_guess._replace(value=same or of_this_id or by_one)
+        if not ids and samples.is_one_table:  # one answer settles both
+            label_guess = label_guess._replace(value=None, is_required=False)
+            feed.set("where", feed.keys.get("where") or self.draft.predictions.keys.get("where"))
         label_ids = table.ask_columns("label-id", "The same id in the labels", label_guess)
         feed.set("id", only(label_ids) or label_ids)
 
-        guess = columns.label_time(table.sample, [time] if samples.is_one_table else [])
+        guess = columns.label_time(table.sample, [time] if samples.is_one_table else label_ids)
         label_time = table.ask_time("label-time", "When a label became known", guess)
 
         taken = [*label_ids, label_time]
@@ -114,10 +165,10 @@ class _ColumnQuestions:
             feed.reasons = reason, table.count_values(reason)
         rows = table.count_values(label)
         feed.size = sum(rows.values())
-        return FeedLabels(feed, table, label, rows)
+        return FeedLabels(feed, table, label, rows, ids, label_ids)
 
     def _decisions(
-        self, taken: Taken, classes: list[str], own_label: str | None
+        self, taken: Taken, classes: list[str], own_label: str | None, listing: ClassList | None
     ) -> tuple[str | None, str | None, list[str]]:
         """Gives the model's decision, what was done, and all columns that seem to hold classes."""
         table = self.predictions
@@ -127,6 +178,12 @@ class _ColumnQuestions:
         )
         taken = [*taken, acted, holdout, *names.matching(sample.yes_or_no([]), names.HOLDOUTS)]
         guess, hold_classes = columns.decision(sample, taken, classes, own_label)
+        if listing and listing.best is not None and not guess.value:
+            guess = Guess(
+                listing.labels[listing.best], "it has the highest score", may_be_none=True
+            )
+        if self.asker.has("only-flags"):
+            guess = Guess(None, is_required=False)
         alike = []
         if first := told or guess.value or guess.stand_in:
             of_two = len(classes) <= 2 or names.have_both_sides(classes)
@@ -157,54 +214,6 @@ class _ColumnQuestions:
                 "the model's, and --action what was done after the rules"
             )
         return predicted, action, [*hold_classes, *alike]
-
-    def _scores(
-        self, taken: Taken, classes: list[str], predicted: str | None, flagged: list[str]
-    ) -> list[str]:
-        if len(classes) <= 2 and not self.asker.has("scores"):
-            question = "The positive class's score" + (", or - for none" if predicted else "")
-            guess = columns.score(self.sample, taken, classes, predicted, flagged)
-            score = self.predictions.ask_column("score", question, guess)
-            scores = [score] if score else []
-            if others := columns.other_scores(self.sample, [*taken, score]):
-                self.draft.notes.append(
-                    f"not used, though they are named as scores: {', '.join(others)}. If one is "
-                    "the model's, give it as --score"
-                )
-        else:
-            scores = self._class_scores(classes, predicted)
-        if scores:
-            self._scale(scores, needs_a_threshold=len(scores) == 1 and not predicted)
-        return scores
-
-    def _class_scores(self, classes: list[str], predicted: str | None) -> list[str]:
-        decisions = self.draft.predictions.keys.get("decisions", {})
-        guess = columns.class_scores(self.predictions.sample, classes, predicted, decisions)
-        scores = as_pairs(
-            "scores", self.asker.ask("scores", "Each class's score, as class=column", guess)
-        )
-        self.draft.predictions.set("scores", scores, "they add up to certainty")
-        if set(scores) == set(classes):
-            self.draft.rest.set("classes", list(scores))
-        return list(scores.values())
-
-    def _scale(self, scores: list[str], *, needs_a_threshold: bool) -> None:
-        table = self.predictions
-        low, high = table.score_range(scores)
-        guess = values.score_kind(table.sample, scores, low, high)
-        kind = str(self.asker.ask("score-kind", "Scores are: probability, percent or raw", guess))
-        table.section.set("score_kind", kind, guess.evidence)
-        if not needs_a_threshold:
-            if given := self.asker.given("threshold"):
-                self.draft.rest.set("threshold", as_number("threshold", given))
-            return
-        if column := columns.logged_threshold(table.sample):
-            guess = values.threshold_from_column(column, list(table.count_values(column)))
-        else:
-            guess = values.threshold(kind, low, high)
-        question = "The score from which a row is flagged"
-        threshold, why = self.asker.ask_with_comment("threshold", question, guess)
-        self.draft.rest.set("threshold", as_number("threshold", threshold), why)
 
     def _holdouts(self, taken: Taken, decided: str | None, flagged: list[str]) -> list[str]:
         """Lists the columns that may be the holdout. Only the labels of all rows can tell."""
@@ -238,6 +247,17 @@ class _ColumnQuestions:
             # They slow a pass, so the simplest configs only offer them.
             is_full = self.feeds[1:] or "action" in table.section.keys
             (table.section.set if is_full else table.section.offer)("features", found, why)
+
+    def _decimal(self, scores: list[str]) -> None:
+        section = self.draft.predictions
+        used = [
+            *scores,
+            *map(section.keys.get, ("weight", "amount")),
+            *section.keys.get("features", ()),
+        ]
+        guess = values.decimal(self.sample, [name for name in used if name in self.sample.values])
+        mark = self.asker.ask_if_any("decimal", "The decimal mark, a comma or a point", guess)
+        section.set("decimal", mark, guess.evidence if guess and guess.value == mark else "")
 
     def _note_groups_in_words(self, taken: Taken) -> None:
         for name, value in actions.groups_in_words(

@@ -98,6 +98,10 @@ class Draft:
     variables: list[str] = field(default_factory=list)
     """The environment variables that it names in place of URLs, and the user has yet to set."""
     holdout_candidates: list[str] = field(default_factory=list)
+    has_ties: bool = False
+    """Whether the threshold is a guess, and some scores are exactly that."""
+    period_candidates: list[str] = field(default_factory=list)
+    """The columns of times and periods that the predictions and every feed have."""
 
     def asker_for(self, feed: DraftFeed, asker: Asker) -> Asker:
         return asker.about(feed.name, [own.name for own in self.feeds])

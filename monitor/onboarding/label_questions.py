@@ -4,8 +4,10 @@ One table of labels mostly needs only its maturity and its rule for unlabelled r
 more to say who gets a label, feed_questions.py declares that.
 """
 
+import copy
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from monitor.analysis import findings
@@ -18,10 +20,11 @@ from monitor.counting.update import ShowProgress
 from monitor.errors import UsageError
 from monitor.metrics.ranking import roc_auc
 from monitor.onboarding import judging
-from monitor.onboarding.asking import Asker, as_names, as_number, as_pairs
+from monitor.onboarding.asking import Asker, StartOver, as_names, as_number, as_pairs
 from monitor.onboarding.draft import Draft
 from monitor.onboarding.feed_questions import MATURITY, UNLABELLED, FeedQuestions
 from monitor.onboarding.guessing import Guess, actions, names, values
+from monitor.onboarding.score_questions import SCORE_OF, set_score_of
 from monitor.onboarding.survey import surveyed
 from monitor.onboarding.trial import trial
 
@@ -29,6 +32,14 @@ _ASSUMED_SHARE = 0.9
 
 
 def ask_labelling(draft: Draft, asker: Asker, now: float, progress: ShowProgress) -> None:
+    before = copy.deepcopy((draft.feeds, draft.notes))
+    while True:
+        with suppress(StartOver):
+            return _ask_labelling(draft, asker, now, progress)
+        draft.feeds, draft.notes = copy.deepcopy(before)
+
+
+def _ask_labelling(draft: Draft, asker: Asker, now: float, progress: ShowProgress) -> None:
     draft.rest.set("shadow_versions", as_names(asker.ask_if_any("shadow-versions", "", None)))
     assumed = as_pairs("assume", asker.given("assume"))
 
@@ -37,6 +48,7 @@ def ask_labelling(draft: Draft, asker: Asker, now: float, progress: ShowProgress
             with surveyed(draft, now, progress) as (history, found):
                 bare = [x.place for x in draft.feeds if not found.everything(x.name).labels]
                 _require_a_match(history, bare)
+                _refuse_recurring_ids(draft, history)
                 if not _ask_shadow_versions(draft, asker, history):
                     return FeedQuestions(draft, asker, found)
 
@@ -70,6 +82,7 @@ def _ask_for_one_table(draft: Draft, asker: Asker, now: float, progress: ShowPro
     own = draft.asker_for(feed, asker)
     with trial(draft.model(maturity="0"), now, progress) as history:
         _require_a_match(history)
+        _refuse_recurring_ids(draft, history)
         _check_the_score(draft, asker, history)
         guess = _maturity(history)._replace(stand_in="1d")
         feed.set("maturity", *own.ask_with_comment("maturity", MATURITY, guess))
@@ -101,6 +114,24 @@ def _require_a_match(history: History, without_labels: Sequence[str] = ()) -> No
     for place in without_labels:
         if unmatched and place in unmatched.next_step:
             raise UsageError(f"no label of {place} matches. Try --label-id. Of {unmatched}")
+
+
+def _refuse_recurring_ids(draft: Draft, history: History) -> None:
+    """The sample may be too short to show that ids recur, for which a pass makes figures wait."""
+    model = history.model
+    if not any(found.kind == "ids_recur" for found in history.contradictions):
+        return
+    ids = ",".join(model.predictions.id)
+    period = next((x for x in draft.period_candidates if x not in model.predictions.id), None)
+    remedy = f"Give --id and --label-id with the period too, as in --id {ids},{period or 'month'}"
+    if model.is_one_table:
+        remedy = f"Give --id - to take each row by itself, or --id {ids},{model.predictions.time}"
+    elif not period:
+        remedy += ". The labels must say which period each is about"
+    raise UsageError(
+        f"{ids} recurs: many are scored and labelled more than once, so one label would stand for "
+        f"all of an id's predictions. {remedy}"
+    )
 
 
 def _ask_shadow_versions(draft: Draft, asker: Asker, history: History) -> bool:
@@ -197,27 +228,42 @@ def _min_precision(history: History, mature: ConfusionCounts | None) -> Guess:
 
 
 def _check_the_score(draft: Draft, asker: Asker, history: History) -> None:
-    """Has the user name the score, if the labels cast doubt on it. A guess then does not count."""
-    model = history.model
-    score = history.model.predictions.score
-    if any(found.of_scores for found in history.contradictions):
-        bins = history.score_counts(history.days, Scope(every_version=True)).bins
-        half = (model.predictions.score_scale or 1) / 2
-        if bins is not None and bins.minimum.min() >= half:
-            why = "every score is over a half, flagged or not, so it is of the predicted class"
-            draft.predictions.set("score_of", "predicted", why)
-            return
-    if not score:
+    """Has the user name the score or say whose it is, if flags or labels cast doubt on it.
+
+    A guess then does not count. An answer that changes how scores are read starts the trial over.
+    """
+    model, section = history.model, draft.predictions
+    score = model.predictions.score
+    if not score or "score_of" in section.keys:
         return
-    histogram = Scores(history).histogram(list(history.days), model.classes[1])
-    if not histogram or histogram.counted.sum(1).min() < values.ENOUGH_LABELS:
+    misread = next((found for found in history.contradictions if found.of_scores), None)
+    if misread and misread.score_of == "predicted":
+        why = "every score is over a half, flagged or not, so it is of the predicted class"
+        section.set("score_of", "predicted", why)
+        raise StartOver
+
+    positive, auc, is_doubtful = model.classes[1], None, False
+    histogram = Scores(history).histogram(list(history.days), positive)
+    if histogram and histogram.counted.sum(1).min() >= values.ENOUGH_LABELS:
+        auc = roc_auc(histogram)
+        is_doubtful = values.is_doubtful_score(score, auc, *histogram.counted.sum(1))
+    if not (misread or is_doubtful):
         return
-    auc = roc_auc(histogram)
-    if values.is_doubtful_score(score, auc, *histogram.counted.sum(1)):
-        doubt = f"{score} is not clearly higher for {model.classes[1]!r} (ROC-AUC {auc:.2f})"
-        question = "The positive class's score, if the label and --positive are right"
-        answer = asker.ask("score", question, Guess(None, doubt, stand_in=score))
-        draft.predictions.set("score", answer, doubt if answer == score else "")
+    is_turned = bool(misread) or (auc or 0) < values.WORSE_THAN_CHANCE
+    doubt = f"{score} is {'lower' if is_turned else 'not clearly higher'} for {positive!r}"
+    doubt += "" if auc is None else f" (ROC-AUC {auc:.2f})"
+    question = "The positive class's score, if the label and --positive are right"
+    advice = ". If a low score means positive, add --score-of negative instead" if is_turned else ""
+    answer = asker.ask("score", question, Guess(None, doubt + advice, stand_in=score))
+    section.set("score", answer, doubt if answer == score else "")
+    if answer != score:
+        raise StartOver
+    if is_turned and "score" not in asker.unanswered:
+        score_of = asker.ask("score-of", SCORE_OF, Guess(None, doubt))
+        set_score_of(draft, score_of, doubt)
+        if score_of:
+            section.comments["score"] = ""
+            raise StartOver
 
 
 def _maturity(history: History) -> Guess:

@@ -26,6 +26,7 @@ from monitor.source.loading.file_listing import DATA_SUFFIX
 SAMPLE_ROWS = 20_000
 _MOST_TABLES_TO_TRY = 20
 _OBJECT_STORES = tuple(f"{name}://" for name in ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss"))
+_NOT_TEXT = ("parquet", "delta")
 NO_COLUMNS = {"id": "?", "time": "?", "predicted": "?"}
 """Stand-ins for the keys that predictions cannot do without."""
 
@@ -44,6 +45,9 @@ def ask_tables(draft: Draft, files: list[str], asker: Asker) -> RowSample | None
     else:
         _set_format(draft.predictions, asker)
         places = as_names(asker.given("labels"))
+    if each := asker.ask_if_any("each", "", None):
+        draft.predictions.set("each", each)
+        sample = None
     if not (draft.source or places or files):
         draft.feeds = [DraftFeed()]
         draft.feeds[0].set("file", draft.predictions.keys["file"])
@@ -158,12 +162,16 @@ def _ask_origin(draft: Draft, feed: DraftFeed, asker: Asker) -> None:
     elif "table" in feed.keys and not draft.source:  # with no database, it can only be a file
         feed.set("file", as_file(draft.folder, feed.keys.pop("table")))
     if "file" in feed.keys:
-        _set_format(feed, asker)
+        _set_format(feed, asker, "label-encoding")
     feed.set("where", asker.given("label-where"))
+    feed.set("each", asker.ask_if_any("label-each", "", None))
 
 
-def _set_format(section: DraftSection, asker: Asker) -> None:
+def _set_format(section: DraftSection, asker: Asker, encoding: str = "encoding") -> None:
     section.set("format", asker.given("format"))
+    if str(section.keys.get("format") or section.keys["file"]).lower().endswith(_NOT_TEXT):
+        return
+    section.set("encoding", asker.given(encoding) or asker.given("encoding"))
     lines = asker.given("skip-lines")
     section.set("skip_lines", int(lines) if lines else None)
 

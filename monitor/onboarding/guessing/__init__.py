@@ -1,9 +1,10 @@
 """Guesses at a config's keys, each with its evidence. Nothing here reads a source or asks the user.
 
 tables.py guesses which tables to read, and columns.py which column has which role. actions.py has
-the columns that say what was done with a row, and values.py the keys that name no column. They go
-by the usual names in names.py and by a sample of rows, which sample.py describes. feeds.py guesses
-who gets a label from which table, by counts of all rows.
+the columns that say what was done with a row, arrays.py those in arrays, and periods.py those that
+complete an id. agreement.py holds guesses against the labels, and values.py has the keys that
+name no column. They go by the usual names in names.py and by a sample of rows, which sample.py
+describes. feeds.py guesses who gets a label from which table, by counts of all rows.
 """
 
 from typing import NamedTuple

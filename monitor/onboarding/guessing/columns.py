@@ -14,7 +14,7 @@ import pandas as pd
 
 from monitor.config.model import MAX_CLASSES
 from monitor.config.tables import MAX_FEATURES
-from monitor.onboarding.guessing import Guess, names
+from monitor.onboarding.guessing import Guess, arrays, names
 from monitor.onboarding.guessing.names import are_yes_and_no, best, is_named, matching, only
 from monitor.onboarding.guessing.sample import (
     AUC_OF_A_DECISION,
@@ -29,6 +29,7 @@ from monitor.source.rows import NO, YES
 Taken = Collection[str | None]
 
 _NEARLY_ALL = 0.9
+_MOST_ROWS = 0.5
 _VARIED_SHARE = 0.2  # distinct values per row, up to which a column is a category and no id
 _TELLING_ID = 8  # digits; shorter numbers may be in two columns by chance
 _AUC_OF_A_THRESHOLD = 0.9999
@@ -88,7 +89,10 @@ def _id_candidates(samples: Samples, chosen: str | None) -> dict[tuple[str, str]
         [
             name
             for name, values in sample.values.items()
-            if _variety(values) > _VARIED_SHARE and name not in sample.time_formats
+            if _variety(values) > _VARIED_SHARE
+            and name not in sample.time_formats
+            and arrays.is_in_first_elements(name)
+            and (not samples.is_one_table or _may_name_rows(sample, name))
         ]
         for sample in samples
     )
@@ -97,6 +101,25 @@ def _id_candidates(samples: Samples, chosen: str | None) -> dict[tuple[str, str]
     # Where both tables have a payment_id, the predictions' `id` is just their row number.
     twins = {b for (a, b), found in evidence.items() if a == b != "id" and found.shares_values}
     return {(a, b): found for (a, b), found in evidence.items() if a != "id" or b not in twins}
+
+
+def _may_name_rows(sample: RowSample, name: str) -> bool:
+    """Tells an id from a feature that seldom repeats, where no other table can."""
+    if is_named(name, names.IDS):
+        return True
+    is_in_order = name not in sample.numbers or sample.numbers[name].is_monotonic_increasing
+    return (
+        is_in_order
+        and sample.values[name].is_unique
+        and len(sample.values[name]) == len(sample.rows)
+    )
+
+
+def shared_id(samples: Samples) -> str | None:
+    """Finds the only column that both tables have and that is named as an id, even if it recurs."""
+    return only(
+        [x for x in matching(samples.predictions.values, names.IDS) if x in samples.labels.values]
+    )
 
 
 def _id_pair(samples: Samples, chosen: str | None) -> tuple[str, str] | None:
@@ -127,6 +150,8 @@ def _id_evidence(samples: Samples, id_: str, label_id: str) -> _IdEvidence | Non
     is_whole = samples.predictions.is_whole(id_)
     a = id_.lower()
     b = label_id.lower()
+    if b != "id" and (a.endswith(f".{b}") or (a != "id" and b.endswith(f".{a}"))):
+        a = b  # a path is named by its last key
     a_is_an_id, b_is_an_id = is_named(id_, names.IDS), is_named(label_id, names.IDS)
     # A label table's own `id` is often just its row number.
     is_own_id = b == "id" and not samples.is_one_table
@@ -366,9 +391,38 @@ def decision(
     trusted.sort(key=lambda name: not names.are_actions(sample.distinct(name)))
     trusted.sort(key=lambda name: is_named(name, names.OTHERS_DECISIONS))
     value = trusted[0] if trusted else only([name for name in perhaps if judged[name] == "yes"])
-    among = [] if value else [*named, *perhaps]
+    if value and not _has_the_classes(sample, value, classes):
+        # A class's number may be logged beside its name.
+        spelt = (x for x in perhaps if judged[x] == "yes" and _has_the_classes(sample, x, classes))
+        decided = sample.values[value]
+        twins = [name for name in spelt if _are_one_to_one(sample.values[name], decided)]
+        value = value if names.are_actions(sample.distinct(value)) else only(twins) or value
+    doubtful = [name for name in named if _has_words_of_a_decision(sample, name, classes)]
+    among = [] if value else [*doubtful, *perhaps]
     guess = of_column(sample, value, among, required=bool(among))._replace(may_be_none=True)
     return guess, [*named, *perhaps, *copies]
+
+
+def _has_the_classes(sample: RowSample, name: str, classes: list[str]) -> bool:
+    """Says whether a column's values are spelt as classes, but for some rows with placeholders."""
+    values = sample.distinct(name)
+    if names.are_spelt_alike(classes, values, all_=True) or names.behind_a_prefix(values, classes):
+        return True
+    spelt = {value for value in values if names.are_spelt_alike(classes, [value], all_=True)}
+    return len(spelt) > 1 and sample.values[name].str.lower().isin(spelt).mean() > _MOST_ROWS
+
+
+def _are_one_to_one(first: pd.Series, second: pd.Series) -> bool:
+    pairs = pd.DataFrame({"first": first, "second": second}).dropna().drop_duplicates()
+    return len(pairs) == first.nunique() == second.nunique()
+
+
+def _has_words_of_a_decision(sample: RowSample, name: str, classes: list[str]) -> bool:
+    """Tells an `action` that is block or allow from one that is login or signup."""
+    values = sample.distinct(name)
+    words = names.PASSING + names.REVIEWING + names.STOPPING
+    has_words = names.sides(values) or best(values, words) or name in sample.numbers
+    return bool(has_words) or names.are_spelt_alike(classes, values)
 
 
 def _lives_up_to_its_name(sample: RowSample, name: str, classes: list[str]) -> bool:
@@ -385,7 +439,7 @@ def _is_a_decision(
     """Judges by its values a column whose name is not that of a decision."""
     values = sample.distinct(name)
     auc = _auc_of_the_scores(sample, name, len(classes)) or 0
-    has_the_classes = names.are_spelt_alike(classes, values, all_=True)
+    has_the_classes = _has_the_classes(sample, name, classes)
     many_features_do = are_yes_and_no(classes) or all(map(str.isdecimal, classes))
     if has_the_classes and not many_features_do:
         return "yes"
@@ -423,7 +477,7 @@ def score(
     the column `predicted` that mean it.
     """
     is_flagged = sample.values[predicted].isin(flagged) if predicted else None
-    if pair := sample.adding_up(2, classes or [*NO, *YES]):
+    if (pair := sample.adding_up(2, classes or [*NO, *YES])) and not set(pair) & set(taken):
         likely = clear = _positive_of(sample, pair, classes, is_flagged)
     else:
         numeric = sample.numeric([*taken, *sample.time_formats])
@@ -467,9 +521,21 @@ def _may_be_a_score(sample: RowSample, name: str) -> bool:
     return not is_other and sample.values[name].nunique() > _MOST_ACTIONS
 
 
+def may_have_a_score(sample: RowSample, taken: Taken) -> bool:
+    numeric = sample.numeric([*taken, *sample.time_formats])
+    return any(_may_be_a_score(sample, n) or is_named(n, names.SCORES) for n in numeric)
+
+
+def listed_scores(sample: RowSample, listing: arrays.ClassList) -> dict[str, str]:
+    """Maps each class, in lower case, to its score in a list that has the classes in one order."""
+    places = zip(listing.labels, listing.scores, strict=True)
+    return {min(sample.distinct(label)): score for label, score in places if listing.is_fixed}
+
+
 def other_scores(sample: RowSample, taken: Taken) -> list[str]:
     """Lists the columns that are named as scores, and have no role."""
-    numeric = sample.numeric([*taken, *sample.time_formats, *sample.adding_up(2, [])])
+    pair = sample.adding_up(2, [])
+    numeric = sample.numeric([*taken, *sample.time_formats, *(pair if {*pair} & {*taken} else ())])
     named = (n for n in numeric if is_named(n, names.SCORES) and not is_named(n, names.FEATURES))
     return [name for name in named if _may_be_a_score(sample, name)]
 

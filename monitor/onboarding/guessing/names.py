@@ -23,7 +23,10 @@ IDS = (r"(^|[_. ])(uu)?id$|(?-i:[a-z]I[dD])$|_key$|_no$|_ref$|identifier$",)
 IDS_OF_PREDICTIONS = ("infer|predict",)
 PREDICTION_TIMES = ("scor|predict|issu|infer", "creat|made", "time|date|_at$|^ts$", "")
 TIMES = ("_at$|time|date",)
-EPOCH_TIMES = ("time|date|epoch|creat|(^|_)(at|on|ts|ms|millis|seconds|unix)$",)
+EPOCH_TIMES = ("time|date|epoch|creat|(^|_)(at|on|ts|ms|ns|millis|nanos|seconds|unix|day)$",)
+PERIODS = (
+    "period|month|week|quarter|year|day|date|cohort|cycle|snapshot|cut_?off|as_?of|batch|run",
+)
 BOOKKEEPING_TIMES = ("updat|modif|load",)
 LABEL_TIMES = ("label|known|review|resolv|result|outcome|report|audit|chargeback|disput|conver",)
 TIMES_OF_ARRIVAL = ("receiv|filed|raised|opened|notifi",)
@@ -75,7 +78,16 @@ AMOUNTS = ("^amount$|^amt$", "amount|(^|_)amt($|_)")
 # What is known only afterwards would split the matrix by its own outcome.
 NOT_SEGMENTS = (*LABELS, *DECISIONS, "label|outcome|score|decile")
 
-PLACEHOLDERS = (r"^(pending|unknown|unsure|unclear|tbd|n/?a|null|nan|\?|in.review)$",)
+PLACEHOLDERS = (
+    r"^(pending|unknown|unsure|unclear|tbd|n/?a|null|nan|\?|in.review)$"
+    "|^(un|not?[-_ ]?)(label(l?ed)?|parse?able|parsed)$",
+)
+# What a program writes when it has no answer. Nobody trains a model to predict one.
+FAILURES = (
+    "^[_<[(]*(not?|un|non)[-_ ]?(pars|label|answer|decision|predict|scored|rated|available|set$)",
+    r"pars\w*[-_ ](err|fail)|^(error|err|failed|failure|time[d_ -]*out|abstain(ed)?|missing|-+)$",
+)
+NO_DECISIONS = (r"^(unknown|n/?a|null|nan|\?)$", *FAILURES)
 # A model may also be there to predict one of these.
 PERHAPS_PLACEHOLDERS = (
     "escalat|pending|inconclusive|undecided|undetermined|unresolved|uncertain|awaiting|deferred",
@@ -155,6 +167,34 @@ def sides(values: Iterable[str]) -> dict[str, bool]:
 
 def have_both_sides(values: Iterable[str]) -> bool:
     return len(set(sides(values).values())) == 2
+
+
+def look_like_no_class(values: Iterable[str]) -> list[str]:
+    """Lists the values that may stand for no answer: by name, or as a number far from the others.
+
+    >>> look_like_no_class(["0", "1", "-1"]), look_like_no_class(["a", "NOT_PARSABLE", "999"])
+    (['-1'], ['NOT_PARSABLE', '999'])
+    """
+    every = list(values)
+    negative = [value for value in every if re.fullmatch(r"-\d+", value)]
+    codes = [*negative[: len(negative) == 1], *(x for x in every if re.fullmatch("99+", x))]
+    codes = [] if "98" in every or len(every) < 3 else codes
+    return [x for x in every if x in codes or is_named(x, PLACEHOLDERS + FAILURES)]
+
+
+def behind_a_prefix(decisions: Iterable[str], classes: Iterable[str]) -> dict[str, str]:
+    """Maps decisions to classes, if each is a class's name after one prefix.
+
+    >>> behind_a_prefix(["tag:ham", "tag:spam"], ["Spam", "Ham"]), behind_a_prefix(["no_a"], "a")
+    ({'tag:ham': 'Ham', 'tag:spam': 'Spam'}, {})
+    """
+    every, known = list(decisions), {name.lower(): name for name in classes}
+    for end in re.finditer(r"[\W_]", every[0] if every[1:] else ""):
+        prefix = every[0][: end.end()]
+        rests = {x: x.removeprefix(prefix).lower() for x in every if x.startswith(prefix)}
+        if len(rests) == len(every) and set(rests.values()) <= known.keys():
+            return {value: known[rest] for value, rest in rests.items()}
+    return {}
 
 
 def are_spelt_alike(

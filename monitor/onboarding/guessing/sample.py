@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from propcache import cached_property
 
+from monitor.config.values import EXCEL_DAYS, numeric_time_format
 from monitor.onboarding.guessing.names import (
     EPOCH_TIMES,
     FEATURES,
@@ -18,6 +19,7 @@ from monitor.onboarding.guessing.names import (
     is_named,
     matching,
 )
+from monitor.source.dialects.base import number_pattern
 from monitor.source.rows import YES
 
 AUC_OF_A_DECISION = 0.9
@@ -27,7 +29,7 @@ _NUMERIC_SHARE = 0.9  # of values that parse; a column of numbers may hold a few
 _TIME_SHARE = 0.5  # of values that look like dates, above which a column holds times
 _ISO_DATE = r"\d{4}-\d\d-\d\d"
 _OTHER_DATE = r"\d{1,4}[/.-]\w{1,3}[/.-]\d{1,4}\b|\w+ \w+,? \d{4}"
-_EPOCHS = {"epoch_seconds": (6e8, 4e9), "epoch_millis": (6e11, 4e12), "epoch_micros": (6e14, 4e15)}
+_LONGEST_LOG = 3660  # days; numbers that spread wider are no spreadsheet's dates
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,10 @@ class RowSample:
         found = {}
         for name, values in self.values.items():
             parsed = pd.to_numeric(values.str.replace(",", "."), errors="coerce")
+            if parsed.isna().any() and values.head(100).str.match(r"[+-]?\d+[.,]\d{3}[.,]").any():
+                marked = values.str.fullmatch(f"{number_pattern(',')}|{number_pattern('.')}")
+                plain = values[marked].str.replace(r"[.,](?=\d{3}[.,])", "", regex=True)
+                parsed = parsed.fillna(pd.to_numeric(plain.str.replace(",", "."), errors="coerce"))
             if parsed.notna().mean() > _NUMERIC_SHARE:
                 found[name] = parsed
         return pd.DataFrame(found)
@@ -62,7 +68,7 @@ class RowSample:
     def time_formats(self) -> dict[str, str | None]:
         """Maps each column that holds times to its `time_format`.
 
-        That is an epoch unit, None for ISO 8601, or "" where only the user can say.
+        That is a numeric format, None for ISO 8601, or "" where only the user can say.
         """
         found: dict[str, str | None] = {}
         for name, values in self.values.items():
@@ -70,12 +76,25 @@ class RowSample:
                 found[name] = None
             elif values.str.match(_OTHER_DATE).mean() > _TIME_SHARE:
                 found[name] = ""
-            elif name in self.numbers and is_named(name, EPOCH_TIMES):
-                median = self.numbers[name].median()
-                for unit, (low, high) in _EPOCHS.items():
-                    if low < median < high:
-                        found[name] = unit
-        return found
+            elif is_named(name, EPOCH_TIMES) and (unit := self.numeric_time_format(name)):
+                found[name] = unit
+        # A duration or a count may be as large as a day's number, so any other time is likelier.
+        return {name: unit for name, unit in found.items() if unit != EXCEL_DAYS} or found
+
+    def numeric_time_format(self, name: str) -> str | None:
+        """Names the format in which a column's numbers are times, if there is one."""
+        if name not in self.numbers:
+            return None
+        low, median, high = self.numbers[name].quantile([0.05, 0.5, 0.95])
+        unit = numeric_time_format(str(median))
+        return None if unit == EXCEL_DAYS and high - low > _LONGEST_LOG else unit
+
+    def keys(self, names: Sequence[str]) -> pd.Series:
+        """Joins some columns into one text, for each row that has them all."""
+        first, *others = (self.values[name] for name in names)
+        for values in others:
+            first = (first + "\x1f" + values).dropna()
+        return first
 
     @cached_property
     def likely_scores(self) -> list[str]:

@@ -10,20 +10,23 @@ import numpy as np
 import pandas as pd
 
 from monitor.config import Model
+from monitor.config.tables import SCORE_ROUNDING
 from monitor.core.arrays import Ints
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import ConfusionCounts
 from monitor.onboarding.guessing import Guess, names
 from monitor.onboarding.guessing.names import are_yes_and_no, best, is_named, matching, only
 from monitor.onboarding.guessing.sample import AUC_OF_A_DECISION, RowSample, Samples, best_split
+from monitor.source.dialects.base import number_pattern
 from monitor.source.rows import YES
 
 ENOUGH_LABELS = 20
+BY_RARITY = "the rarer one"
 NO_MATURITY = Guess(None, "no label has a time to measure it by")
 _RARE = 0.4  # of two classes, one with a larger share is not clearly the rarer
 _HALF = {"probability": 0.5, "percent": 50}
 _MOST_RANKS = 20  # whole numbers up to this are deciles, stars or points, and no percentages
-_WORSE_THAN_CHANCE = 0.4  # as ROC-AUC
+WORSE_THAN_CHANCE = 0.4  # as ROC-AUC
 _NEARLY_ALL = 0.995
 _FULLY_LABELLED = 0.99  # with this share of predictions labelled, labels cannot be slow
 _MOSTLY_LABELLED = 0.9  # with this share of unflagged rows labelled, silence is only a gap
@@ -72,8 +75,11 @@ def class_of_each_label(
 
     `positive` is a label of which the user has said so.
     """
-    sides = {positive: True} if positive in labels else {}
-    sides = names.sides(labels) | {x: x == pair[1] for x in labels if x in pair} | sides
+    sides = names.sides(labels)
+    if False in names.sides([positive or pair[1]]).values():
+        sides = {value: not side for value, side in sides.items()}  # the user watches the other one
+    sides |= {x: x == pair[1] for x in labels if x in pair}
+    sides |= {positive: True} if positive in labels else {}
     unknown = [value for value in labels if value not in sides]
     if len(labels) == 2 and len(unknown) == 1:
         sides[unknown.pop()] = not any(sides.values())
@@ -98,13 +104,39 @@ def positive_reason(column: str, reasons: list[str]) -> Guess:
     return Guess(only(matching(reasons, names.POSITIVES)), evidence, stand_in=reasons[0])
 
 
-def classes(labels: dict[str, int], decisions: dict[str, int]) -> Guess:
-    """Guesses the classes: those of the labels, and any that have only been predicted so far."""
+def classes(sample: RowSample, labels: dict[str, int], decisions: dict[str, int]) -> Guess:
+    """Guesses the classes: those of the labels, and any that have only been predicted so far.
+
+    A third class changes every figure, so it must have a score, or be in both tables.
+    """
     found = list(labels)
+    doubts = {}
     if names.are_spelt_alike(labels, decisions):
-        known = {name.lower() for name in labels}
+        known, decided = ({value.lower() for value in own} for own in (labels, decisions))
+        doubts = {x: "only the labels have" for x in labels if x.lower() not in decided}
+        doubts |= {x: "only the decisions have" for x in decisions if x.lower() not in known}
         found += (value for value in decisions if value.lower() not in known)
-    return Guess(",".join(found))
+    if len(found) <= 2 or sample.adding_up(len(found), found):
+        return Guess(",".join(found))
+    doubts = dict.fromkeys(names.look_like_no_class(found), "a placeholder may be") | doubts
+    if not (doubts or decisions):
+        evidence = (
+            f"the labels have {', '.join(found)}, and no scores were found for so many. Name two, "
+            "and the others count as no label; or map each to negative or positive with --values"
+        )
+        return Guess(None, evidence, stand_in=",".join(found[:2]))
+    if not doubts:
+        return Guess(",".join(found))
+    sure = [value for value in found if value not in doubts]
+    evidence = "; ".join(
+        f"{why} {', '.join(x for x in doubts if doubts[x] == why)}"
+        for why in dict.fromkeys(doubts.values())
+    )
+    evidence += f". Answer {','.join(found)} if all are classes"
+    if sure[1:]:
+        evidence += f", or {','.join(sure)} if the rest stand for no label or no decision"
+    evidence += ". --values and --decisions map a value to a class"
+    return Guess(None, evidence, stand_in=",".join(sure if sure[1:] else found[:2]))
 
 
 def positive(pair: list[str], rows: dict[str, int]) -> Guess:
@@ -112,9 +144,11 @@ def positive(pair: list[str], rows: dict[str, int]) -> Guess:
     not_negative = [name for name in pair if not is_named(name, names.NEGATIVES)]
     if by_name := only(not_negative) or only(matching(not_negative, names.POSITIVES)):
         return Guess(by_name, "by its name")
+    if names.have_both_sides(pair) and (confirmed := only(matching(pair, names.CONFIRMED))):
+        return Guess(confirmed, "by its name")
     rarer = min(pair, key=lambda name: rows.get(name, 0))
     if _are_rare([rarer], rows):
-        return Guess(rarer, "the rarer one")
+        return Guess(rarer, BY_RARITY)
     return Guess(None, f"{' and '.join(pair)} are about as common", stand_in=rarer)
 
 
@@ -141,6 +175,18 @@ def flagged(sample: RowSample, column: str, decisions: dict[str, int]) -> Guess:
     return Guess(",".join(likely) or None, evidence, stand_in=list(decisions)[-1])
 
 
+def beside_yes_and_no(column: str, decisions: dict[str, int], pair: Sequence[str]) -> Guess | None:
+    """Gives only evidence, if decisions have a yes, a no and more. The rest may be no decisions."""
+    plain = {x: side for x, side in names.sides(decisions).items() if are_yes_and_no([x])}
+    others = [value for value in decisions if value not in plain]
+    if not (others and len(set(plain.values())) == 2):
+        return None
+    is_turned = False in names.sides(pair[1:]).values()
+    answer = ",".join(f"{x}={pair[side != is_turned]}" for x, side in plain.items())
+    evidence = f"{column} also has {', '.join(others)}. For no decision there, answer {answer}"
+    return Guess(None, evidence, stand_in=answer)
+
+
 def class_of_each_decision(column: str, decisions: list[str], listed: list[str]) -> Guess:
     """Gives only evidence: nothing says which of several classes a decision stands for."""
     evidence = f"{column} has {', '.join(decisions)}; the labels have {', '.join(listed)}"
@@ -159,9 +205,10 @@ def score_kind(sample: RowSample, columns: list[str], low: float, high: float) -
     # By the bulk of the sample, as a few scores may be out of range.
     bulk = sample.numbers.reindex(columns=columns).quantile([0.01, 0.99]).to_numpy()
     kind = None
-    if bulk.min() < 0 or bulk.max() > 100:
+    top = 1 + SCORE_ROUNDING
+    if bulk.min() < -SCORE_ROUNDING or bulk.max() > 100 * top:
         kind = "raw"
-    elif not bulk.max() > 1:
+    elif not bulk.max() > top:
         kind = "probability"
     elif high > _HALF["percent"] or len(columns) > 1 or best(columns, names.PERCENTAGES):
         kind = "percent"
@@ -176,7 +223,24 @@ def threshold(kind: str, low: float, high: float) -> Guess:
     if half and low < half <= high:
         return Guess(f"{half:g}", "no decision is logged, so check this")
     evidence = f"no decision is logged, and scores run {_range(low, high)}"
+    if half and low >= half:
+        evidence += ". If the log holds nothing but flags, add --only-flags instead"
     return Guess(None, evidence, stand_in=str(half or high))
+
+
+def decimal(sample: RowSample, columns: Sequence[str]) -> Guess | None:
+    """Guesses the decimal mark of some columns of numbers, if any may have its thousands marked."""
+    texts = pd.Series([x for name in columns for x in sample.values[name].unique()], dtype=str)
+    commas, points = (texts.str.fullmatch(number_pattern(mark)) for mark in ",.")
+    marked = texts[(commas | points) & texts.str.match(r"[+-]?[1-9]\d{0,2}[.,]\d{3}(?!\d)")]
+    if marked.empty or not texts[commas | points].str.contains(",").any():
+        return None
+    proofs = {",": texts[commas & ~points], ".": texts[points & ~commas]}
+    proved = [mark for mark, proof in proofs.items() if len(proof)]
+    if mark := only(proved):
+        return Guess(mark, f"as in {proofs[mark].iloc[0]}")
+    # Where columns differ in their marks, no one answer is right.
+    return None if proved else Guess(None, f"{marked.iloc[0]} could be either of two numbers")
 
 
 def threshold_from_column(column: str, values: Sequence[str]) -> Guess:
@@ -192,7 +256,7 @@ def is_doubtful_score(column: str, auc: float, negatives: int, positives: int) -
     (False, True)
     """
     if is_named(column, names.SURE_SCORES):
-        return not auc > _WORSE_THAN_CHANCE
+        return not auc > WORSE_THAN_CHANCE
     by_chance = math.sqrt((negatives + positives + 1) / (12 * negatives * positives))
     return not auc > 0.5 + 3 * by_chance
 
@@ -248,6 +312,8 @@ def unlabelled(model: Model, counts: ConfusionCounts) -> Guess:
         f"{tp + fp:,} of {flags:,} flags have a label, {fp:,} of them negative; "
         f"{tn + fn:,} of {others:,} other rows do, {tn:,} of them negative"
     )
+    if model.predictions.only_flags:
+        return Guess("sampled" if fp else "negative", evidence.partition(";")[0])
     if tn > fn or (others and tn + fn >= _MOSTLY_LABELLED * others):
         return Guess("sampled", evidence)
     return Guess("negative" if tp and not fp else "negative_if_unflagged", evidence)

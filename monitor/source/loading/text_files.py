@@ -26,6 +26,18 @@ _CHARACTERS_AT_ONCE = 2**20
 _LINE_OF_SPACES = re.compile(r"\n[^\S\n]+(?=\n|\Z)")
 
 
+class EncodingError(AfterscoreError):
+    """A file's bytes are no text in the encoding that its table has."""
+
+    def __init__(self, file: str, encoding: str | None) -> None:
+        self.problem = f"{file} is not {encoding or 'UTF-8'} text"
+        super().__init__(
+            f"{self.problem}. Set its table's encoding to the one that it was saved in: from "
+            "Excel, often windows-1252 or utf-16. If it is compressed, end its name in .gz; if it "
+            "is Parquet, set format"
+        )
+
+
 @dataclass(frozen=True)
 class TextFile:
     """A file that is not blank."""
@@ -85,11 +97,7 @@ def _opened(filesystem: FileSystem, file: str, encoding: str | None) -> Iterator
         try:
             yield text
         except UnicodeError:
-            raise AfterscoreError(
-                f"{file} is not {encoding or 'UTF-8'} text. Set its table's encoding to the one "
-                "that it was saved in: from Excel, often windows-1252 or utf-16. If it is "
-                "compressed, end its name in .gz; if it is Parquet, set format"
-            ) from None
+            raise EncodingError(file, encoding) from None
 
 
 def _top(text: TextIO) -> list[str]:
