@@ -46,27 +46,26 @@ class AskedTable:
                 )
         found = [self.relation.column(option, x).name for x in self._names_in(answer)]
         for name in found if option in _DECIDING else ():
-            self._ask_each(option, name, is_guessed=not self.asker.has(option))
+            self.ask_each(option, name, is_guessed=not self.asker.has(option))
         return list(dict.fromkeys(found))
 
-    def _ask_each(self, option: str, name: str, *, is_guessed: bool) -> None:
+    def ask_each(self, option: str, name: str, *, is_guessed: bool) -> None:
         """Asks whether each element is a row, if a column that decides figures is in an array."""
         is_an_id = option.endswith("id")
         around = arrays.around(self.sample, name, or_alone=is_an_id and is_guessed)
         key = "label-each" if option.startswith("label") else "each"
         if not around or name in self.understood or self.asker.given(key) == NONE:
             return
-        if not (is_guessed or is_an_id or option == "label"):
-            return  # whoever names a score in an array knows which one it is
         array, length = around
         evidence = f"{name} is only one of up to {length} elements of {array}"
         if each := self.section.keys.get("each"):
+            if length > 1 and not name.startswith(f"{each}."):
+                raise UsageError(f"{evidence}. It takes a query to read that beside {each}")
             if length > 1 and is_guessed:
-                raise UsageError(
-                    f"{evidence}, and only {each} is read by element. If that one is meant, give "
-                    f"it as --{option}; arrays that run side by side need a query that unnests them"
-                )
+                self.asker.ask(option, "The column", Guess(name, evidence, is_clear=False))
             return
+        if not (is_guessed or is_an_id or option == "label"):
+            return  # whoever names a score in an array knows which one it is
         evidence += f". Answer {array} to read them all, or - to read just that one"
         guess = Guess(array, evidence, may_be_none=True, is_clear=is_an_id and is_guessed)
         if each := self.asker.ask(key, "The array with a row in each element", guess):

@@ -285,7 +285,8 @@ class ClassQuestions:
                 f"{', '.join(strays)} in {own.column} is no class, and so counts as no label"
             )
         own.feed.remove("ignore")
-        mapped = {value: name for value, name in told.items() if name != "-"}
+        as_class = {} if listed else dict.fromkeys(NO, pair[0]) | dict.fromkeys(YES, pair[1])
+        mapped = {x: as_class.get(name, name) for x, name in told.items() if name != "-"}
         if guess and (rest := {x: n for x, n in own.rows.items() if x not in told}):
             more = values.class_of_each_label(own.column, rest, pair, None)
             if not more.value:

@@ -63,11 +63,16 @@ class _ColumnQuestions:
         misleading = listing.misleading if listing else []
         table.understood = {*listing.labels, *listing.scores} if listing else set()
         table.understood |= {*self.sample.adding_up(2, [])}
+        if self.feeds[0][1].sample.place == self.sample.place and not self.asker.has("score"):
+            # The labels are then in the same elements, so this comes before any question of them.
+            for name in self.sample.likely_scores[:1]:
+                if "]." in name:
+                    table.ask_each("score", name, is_guessed=True)
         ids = self._id()
         time = table.ask_time("time", "When a prediction was made", columns.time(self.sample))
         labels = [self._feed(feed, own, ids, time) for feed, own in self.feeds]
         own_labels = (x.column for x in labels if x.table.sample.place == self.sample.place)
-        own_label = next(own_labels, None)
+        own_label = next((name for name in own_labels if name in self.sample.values), None)
 
         spelt = {value: n for own in labels for value, n in own.rows.items()}
         known = [value for value in spelt if value not in values.placeholders(spelt)]

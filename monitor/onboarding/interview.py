@@ -27,7 +27,8 @@ def fill_in(
         ask_labelling(draft, asker, now, progress)
     except AfterscoreError:
         for feed in draft.feeds:
-            if "time" not in feed.keys:  # so it is listed with whatever has stopped the trial
+            # So it is listed with the questions that have stopped the trial, and hides no error.
+            if "time" not in feed.keys and asker.unanswered:
                 draft.asker_for(feed, asker).ask("maturity", MATURITY, values.NO_MATURITY)
         raise
     draft.model()

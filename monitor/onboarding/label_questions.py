@@ -27,6 +27,7 @@ from monitor.onboarding.guessing import Guess, actions, names, values
 from monitor.onboarding.score_questions import SCORE_OF, set_score_of
 from monitor.onboarding.survey import surveyed
 from monitor.onboarding.trial import trial
+from monitor.outputs.wording.plain import printable
 
 _ASSUMED_SHARE = 0.9
 
@@ -37,6 +38,8 @@ def ask_labelling(draft: Draft, asker: Asker, now: float, progress: ShowProgress
         with suppress(StartOver):
             return _ask_labelling(draft, asker, now, progress)
         draft.feeds, draft.notes = copy.deepcopy(before)
+        if "id" not in draft.predictions.keys:
+            draft.feeds[0].remove("id")
 
 
 def _ask_labelling(draft: Draft, asker: Asker, now: float, progress: ShowProgress) -> None:
@@ -48,7 +51,7 @@ def _ask_labelling(draft: Draft, asker: Asker, now: float, progress: ShowProgres
             with surveyed(draft, now, progress) as (history, found):
                 bare = [x.place for x in draft.feeds if not found.everything(x.name).labels]
                 _require_a_match(history, bare)
-                _refuse_recurring_ids(draft, history)
+                _mend_recurring_ids(draft, asker, history)
                 if not _ask_shadow_versions(draft, asker, history):
                     return FeedQuestions(draft, asker, found)
 
@@ -82,7 +85,7 @@ def _ask_for_one_table(draft: Draft, asker: Asker, now: float, progress: ShowPro
     own = draft.asker_for(feed, asker)
     with trial(draft.model(maturity="0"), now, progress) as history:
         _require_a_match(history)
-        _refuse_recurring_ids(draft, history)
+        _mend_recurring_ids(draft, asker, history)
         _check_the_score(draft, asker, history)
         guess = _maturity(history)._replace(stand_in="1d")
         feed.set("maturity", *own.ask_with_comment("maturity", MATURITY, guess))
@@ -116,22 +119,26 @@ def _require_a_match(history: History, without_labels: Sequence[str] = ()) -> No
             raise UsageError(f"no label of {place} matches. Try --label-id. Of {unmatched}")
 
 
-def _refuse_recurring_ids(draft: Draft, history: History) -> None:
+def _mend_recurring_ids(draft: Draft, asker: Asker, history: History) -> None:
     """The sample may be too short to show that ids recur, for which a pass makes figures wait."""
     model = history.model
     if not any(found.kind == "ids_recur" for found in history.contradictions):
         return
+    if model.is_one_table and not (asker.has("id") or asker.has("label-id")):
+        draft.predictions.remove("id")
+        raise StartOver
     ids = ",".join(model.predictions.id)
     period = next((x for x in draft.period_candidates if x not in model.predictions.id), None)
-    remedy = f"Give --id and --label-id with the period too, as in --id {ids},{period or 'month'}"
+    remedy = f"Take the period into it, and into --label-id, as in --id {ids},{period or 'month'}"
     if model.is_one_table:
-        remedy = f"Give --id - to take each row by itself, or --id {ids},{model.predictions.time}"
+        remedy = f"Answer - to take each row by itself, or {ids},{model.predictions.time}"
     elif not period:
         remedy += ". The labels must say which period each is about"
-    raise UsageError(
-        f"{ids} recurs: many are scored and labelled more than once, so one label would stand for "
-        f"all of an id's predictions. {remedy}"
+    asker.unanswered["id"] = printable(
+        f"give --id. {ids} recurs: many are scored and labelled more than once, so one label would "
+        f"stand for all of an id's predictions. {remedy}"
     )
+    raise UsageError(asker.unanswered["id"])
 
 
 def _ask_shadow_versions(draft: Draft, asker: Asker, history: History) -> bool:

@@ -34,7 +34,15 @@ class ScoreQuestions:
         is_one = len(self.classes) <= 2 and not asker.has("scores")
         only_flags = self._only_flags(taken, is_one=is_one)
         scores = self._score(taken, only_flags=only_flags) if is_one else self._class_scores()
-        if others := columns.other_scores(table.sample, [*taken, *scores]):
+        others = columns.other_scores(table.sample, [*taken, *scores])
+        if is_one and self.predicted and not scores:
+            is_flagged = table.sample.values[self.predicted].isin(self.flagged)
+            if unnamed := columns.unnamed_scores(table.sample, [*taken, *others], is_flagged):
+                self.draft.notes.append(
+                    f"not used, though they go with the decision: {', '.join(unnamed)}. If one is "
+                    "the model's score, give it as --score"
+                )
+        if others:
             advice = "If one is the model's, give it as --score"
             if not is_one:
                 advice = "With over two classes, --scores takes a column for each"

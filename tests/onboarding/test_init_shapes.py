@@ -71,6 +71,7 @@ RANKED, SHUFFLED = pairs(lambda x: -x["p"]), pairs(lambda _: rng.random())
 SHAPES = {
     "ten months": (monthly("as_of", "as_of"), [], "", EVERY),
     "a period with two names": (monthly("scored_on", "period", 4), [], "", EVERY),
+    "one table of months": ([monthly("at", "at", 4)[0].assign(y_true=TRUTH)], [], "", EVERY),
     "no id": ([log(score=SCORE, y_true=TRUTH).drop(columns="ref")], [], "", EVERY),
     "a feature that seldom repeats is no id": (
         [log(score=SCORE, y_true=TRUTH, income=(ROW * 7919) % 190).drop(columns="ref")],
@@ -155,7 +156,12 @@ SHAPES = {
         ],
         *(["label-each"], "--label-each votes", EVERY),
     ),
-    "one table of batches": ([in_batches(ref=IDS, score=SCORE, y_true=TRUTH)], [], "", EVERY),
+    "one table of batches": (
+        [in_batches(ref=IDS, score=SCORE, y_true=TRUTH)],
+        ["each"],
+        "--each items",
+        EVERY,
+    ),
     "some rows of a table with no id": (
         [log(score=SCORE, y_true=TRUTH, kept=SOME * 1).drop(columns="ref")],
         *([], "--where kept=1", SOME),
@@ -221,6 +227,18 @@ def test_an_id_that_is_given_and_recurs_is_refused_with_its_period(tmp_path):
 
 def test_a_list_in_no_order_gives_no_decision_and_no_score(tmp_path):
     assert "score" in asked(init(tmp_path, [log(out=SHUFFLED), truth(TONE[TRUTH])], exits=2)[1])
+
+
+def test_arrays_that_run_side_by_side_are_refused(tmp_path):
+    both = {"ids": IDS.reshape(-1, 2).tolist(), "scores": (SCORE / 3).reshape(-1, 2).tolist()}
+    tables = [pd.DataFrame({"at": TIME, **both}), truth()]
+    assert "takes a query" in init(tmp_path, tables, "--score", "scores[0]", exits=2)[1].stderr
+
+
+def test_a_column_that_goes_with_the_decision_is_not_left_out_in_silence(tmp_path):
+    blurred = SCORE + np.where(ROW % 2, 0.1, -0.1)
+    _, said = init(tmp_path, [log(y_pred=FLAG, ml=blurred), truth()])
+    assert "go with the decision: ml" in said.stdout
 
 
 def test_the_losers_score_is_refused(tmp_path):

@@ -526,6 +526,14 @@ def may_have_a_score(sample: RowSample, taken: Taken) -> bool:
     return any(_may_be_a_score(sample, n) or is_named(n, names.SCORES) for n in numeric)
 
 
+def unnamed_scores(sample: RowSample, taken: Taken, is_flagged: pd.Series) -> list[str]:
+    """Lists the columns of numbers that go with the flags much as a score would."""
+    numeric = sample.numeric([*taken, *sample.time_formats])
+    graded = (x for x in numeric if _may_be_a_score(sample, x) and not is_named(x, names.FEATURES))
+    flags = is_flagged.astype(str)
+    return [x for x in graded if best_split(flags, sample.numbers[x])[1] > AUC_OF_A_DECISION]
+
+
 def listed_scores(sample: RowSample, listing: arrays.ClassList) -> dict[str, str]:
     """Maps each class, in lower case, to its score in a list that has the classes in one order."""
     places = zip(listing.labels, listing.scores, strict=True)

@@ -31,6 +31,7 @@ _NEARLY_ALL = 0.995
 _FULLY_LABELLED = 0.99  # with this share of predictions labelled, labels cannot be slow
 _MOSTLY_LABELLED = 0.9  # with this share of unflagged rows labelled, silence is only a gap
 _SHARE_OF_PRECISION = 0.75
+_MOST_LISTED = 6
 _STEPS = 20  # a suggested min_precision is rounded down to a multiple of 0.05
 
 
@@ -128,15 +129,16 @@ def classes(sample: RowSample, labels: dict[str, int], decisions: dict[str, int]
     if not doubts:
         return Guess(",".join(found))
     sure = [value for value in found if value not in doubts]
-    evidence = "; ".join(
-        f"{why} {', '.join(x for x in doubts if doubts[x] == why)}"
-        for why in dict.fromkeys(doubts.values())
-    )
-    evidence += f". Answer {','.join(found)} if all are classes"
+    kinds = {why: [x for x in doubts if doubts[x] == why] for why in doubts.values()}
+    evidence = "; ".join(f"{why} {', '.join(own[:_MOST_LISTED])}" for why, own in kinds.items())
+    every = ",".join(found) if len(doubts) <= _MOST_LISTED else "them all"
+    evidence += f". Answer {every} if all are classes"
     if sure[1:]:
         evidence += f", or {','.join(sure)} if the rest stand for no label or no decision"
-    evidence += ". --values and --decisions map a value to a class"
-    return Guess(None, evidence, stand_in=",".join(sure if sure[1:] else found[:2]))
+    evidence += ". --values and --decisions map a value to a class, and --ignore to none"
+    return Guess(
+        None, evidence, stand_in=",".join(sure if sure[1:] else list(decisions | labels)[:2])
+    )
 
 
 def positive(pair: list[str], rows: dict[str, int]) -> Guess:
