@@ -102,6 +102,9 @@ def init(
     predicted: Annotated[str | None, option("COLUMN", "The model's logged decision.")] = None,
     action: Annotated[str | None, option("COLUMN", "What was done, after any rules.")] = None,
     holdout: Annotated[str | None, option("COLUMN", "True if let through at random.")] = None,
+    holdout_action: Annotated[
+        str | None, option("ACTION", "What the holdout would have had, if logged as let through.")
+    ] = None,
     flagged: Annotated[str | None, option("VALUES", "The decisions that mean positive.")] = None,
     decisions: Annotated[
         str | None, option("VALUE=CLASS,...", "Likewise, with more classes.")

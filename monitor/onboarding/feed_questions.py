@@ -52,11 +52,17 @@ class FeedQuestions:
                 raise UsageError(
                     f"{holdout!r} is no rare yes or no, or give it as --holdout; {advice}"
                 )
-        self.survey = self.survey.with_holdout(holdout)
+        of_action = feeds.holdout_action(self.survey, holdout) if holdout else None
+        question = "What would have been done with every row of the holdout, or - if it differs"
+        action = self.asker.ask_if_any("holdout-action", question, of_action) if holdout else None
+        self.survey = self.survey.with_holdout(holdout, action)
         if holdout:
             evidence = guess.evidence.removeprefix(f"{holdout}: ") if guess else ""
             section.set("holdout", holdout, f"let through at random; {evidence}".strip("; "))
             section.move("holdout", after="decisions")
+            if action:
+                section.set("holdout_action", action, of_action.evidence if of_action else "")
+                section.move("holdout_action", after="holdout")
             if not self.asker.has("segments"):
                 self._drop_segment(holdout)
             if not (self.asker.has("holdout") or names.is_named(holdout, names.HOLDOUTS)):

@@ -30,7 +30,9 @@ def surveyed(draft: Draft, now: float, progress: ShowProgress) -> Iterator[tuple
 def _model(draft: Draft) -> Model:
     """Gives a model that takes no feed's word for anything, and counts nothing else."""
     draft = copy.deepcopy(draft)
-    draft.predictions.remove("segments", "features", "weight", "amount", "holdout")
+    draft.predictions.remove(
+        "segments", "features", "weight", "amount", "holdout", "holdout_action"
+    )
     draft.predictions.set("strata", draft.holdout_candidates)
     classes = draft.model(maturity="0").classes
     for feed in draft.feeds:

@@ -298,7 +298,7 @@ ANSWERS = """
     score-kind raw | score-of positive | only-flags | threshold 0.7 | model-version shop
     shadow rare | shadow-versions a | weight n | amount n | features n | segments -
     maturity 9d | unlabelled negative | covers 1 | since 2025-01-01 | assume 1=0.5
-    costs false_positive=1,false_negative=2 | min-precision 0.2
+    costs false_positive=1,false_negative=2 | min-precision 0.2 | holdout-action 1
 """
 OPTIONS = {x.split()[0]: x.split()[1:] for x in re.split(r"[|\n]", ANSWERS) if x.strip()}
 

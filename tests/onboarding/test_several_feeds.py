@@ -214,6 +214,20 @@ def test_with_no_holdout_it_says_what_can_never_be_known_and_assumes_nothing(pro
 
 
 @pytest.mark.slow
+def test_a_holdout_that_is_logged_as_approved_gets_its_action(project):
+    f, feeds = traffic(holdout=lambda f: np.where(f["decision"] == "decline", 0.25, 0))
+    tables = usual(f, feeds)
+    tables["decisions"]["final_decision"] = f["action"].mask(f["is_holdout"] == 1, "approve")
+    model, _ = init(project, tables)
+    assert (model.predictions.holdout, model.predictions.holdout_action) == (
+        "is_holdout",
+        "decline",
+    )
+    assert "No problems found" in project.command("check").stdout
+    assert init(project, tables, "--holdout-action", "-")[0].predictions.holdout_action is None
+
+
+@pytest.mark.slow
 def test_a_judge_is_never_taken_for_the_truth_unasked(project):
     judge = FEEDS["judge"].assign(payment_id=lambda x: x["payment_id"] + 500)
     tables = usual() | {"second_labels": judge}

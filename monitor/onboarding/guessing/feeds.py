@@ -63,13 +63,17 @@ class Survey:
     now: float
     holdout: str | None = None
 
-    def with_holdout(self, column: str | None) -> "Survey":
-        """A row that is logged as let through is of the holdout of what the model decided."""
+    def with_holdout(self, column: str | None, action: str | None = None) -> "Survey":
+        """A row that is logged as let through is of the holdout of what the model decided.
+
+        With an `action`, the whole holdout is of that.
+        """
         if not column:
             return self
         rows = self.rows.copy()
         let_through = self.marks[column] & rows["flags"] & ~rows["stops"]
-        rows.loc[let_through, "action"] = rows["decision"]
+        let_through = self.marks[column] if action else let_through
+        rows.loc[let_through, "action"] = action or rows["decision"]
         rows.loc[let_through, "stops"] = True
         return replace(self, rows=rows, holdout=column)
 
@@ -132,6 +136,22 @@ def holdout(survey: Survey) -> Guess | None:
             is_clear = yes.rows < ENOUGH_LABELS or _are_labelled_differently(yes, no)
             return Guess(name, evidence, may_be_none=True, is_clear=is_clear)
     return None
+
+
+def holdout_action(survey: Survey, column: str) -> Guess | None:
+    """Guesses what would have been done with the holdout, if its flags are logged as let through.
+
+    That is the model's decision, if it is the same for all. A rule may have stopped other rows.
+    """
+    marked = survey.marks[column]
+    flagged = marked & survey.rows["flags"].to_numpy()
+    if survey.count(marked & survey.stops) or not survey.count(flagged):
+        return None
+    decided = survey.rows[marked].groupby("decision")["n"].sum().sort_values(ascending=False)
+    listed = ", ".join(f"{n:,} {name}" for name, n in decided.items())
+    evidence = f"they are logged as let through, and the model said {listed}"
+    likeliest = survey.rows[flagged].groupby("decision")["n"].sum().idxmax()
+    return Guess(str(likeliest), evidence, may_be_none=True, is_clear=len(decided) == 1)
 
 
 def _shows_outcomes(survey: Survey, column: str) -> str | None:
