@@ -67,6 +67,9 @@ def init(
         list[str] | None, _of_a_feed("URL", "If labels are in another database.")
     ] = None,
     skip_lines: Annotated[int, option("N", "Lines above a CSV header.", min=0)] = 0,
+    label_skip_lines: Annotated[
+        list[str] | None, _of_a_feed("N", "If that of the labels differs.")
+    ] = None,
     format: Annotated[str | None, option("FORMAT", "If the files' names do not tell.")] = None,
     encoding: Annotated[str | None, option("NAME", "If the files are not UTF-8.")] = None,
     label_encoding: Annotated[

@@ -121,6 +121,12 @@ def _first_rows(model: Model) -> RowSample:
 
 
 def sample_of(source: Source, table: Relation) -> RowSample:
+    if 2 * len(table.unnamed) >= len(table.columns) and len(table.unnamed) > 1:
+        raise UsageError(
+            f"the first line of {table.place} names few of its columns. If a title stands above "
+            "the header, give --skip-lines N. That holds for all files, unless --label-skip-lines "
+            "gives another number for the labels"
+        )
     return RowSample(table.place, diagnose.sample(source, table, SAMPLE_ROWS))
 
 
@@ -162,18 +168,21 @@ def _ask_origin(draft: Draft, feed: DraftFeed, asker: Asker) -> None:
     elif "table" in feed.keys and not draft.source:  # with no database, it can only be a file
         feed.set("file", as_file(draft.folder, feed.keys.pop("table")))
     if "file" in feed.keys:
-        _set_format(feed, asker, "label-encoding")
+        _set_format(feed, asker, "label-")
     feed.set("where", asker.given("label-where"))
     feed.set("each", asker.ask_if_any("label-each", "", None))
 
 
-def _set_format(section: DraftSection, asker: Asker, encoding: str = "encoding") -> None:
+def _set_format(section: DraftSection, asker: Asker, prefix: str = "") -> None:
+    """Sets how a file is read. The options with the `prefix` outrank those without."""
     section.set("format", asker.given("format"))
     if str(section.keys.get("format") or section.keys["file"]).lower().endswith(_NOT_TEXT):
         return
-    section.set("encoding", asker.given(encoding) or asker.given("encoding"))
-    lines = asker.given("skip-lines")
-    section.set("skip_lines", int(lines) if lines else None)
+    section.set("encoding", asker.given(f"{prefix}encoding") or asker.given("encoding"))
+    lines = asker.given(f"{prefix}skip-lines") or asker.given("skip-lines") or "0"
+    if not lines.isdecimal():
+        raise UsageError(f"--{prefix}skip-lines takes a number of lines, not {lines!r}")
+    section.set("skip_lines", int(lines) or None)
 
 
 # Files and URLs, as the config has them

@@ -82,6 +82,11 @@ class Relation:
     def ids(self) -> list[Column]:
         return [self.column("id", name) for name in self.config.id] or [ROW_NUMBER]
 
+    @property
+    def unnamed(self) -> list[str]:
+        """Lists the columns of a file that its header gives no name."""
+        return [x for x in self.columns if self.config.file and re.fullmatch(r"column\d+", x)]
+
     def column(self, key: str, name: str) -> Column:
         """Finds the column `name`, which the config's `key` gave, or raises an error.
 
@@ -93,7 +98,7 @@ class Relation:
         problem = f"{self.key}.{key}: {self.place} has no column {name!r}"
         advice = suggest(name, self.columns)
         if self.config.file:
-            if any(re.fullmatch(r"column\d+", column) for column in self.columns):
+            if self.unnamed:
                 advice += f". If a title stands above the header, set {self.key}.skip_lines"
             elif any(re.match(r"[\d.:-]{3}", column) for column in self.columns):
                 advice += ". Its first line must name the columns"

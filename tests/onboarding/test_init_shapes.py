@@ -287,6 +287,21 @@ def test_excels_csv(tmp_path, encoding):
     assert list(cells(project.total())) == confusion_matrix(TRUTH, FLAG).ravel().tolist()
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("log", ["--skip-lines", 2, "--label-skip-lines", 0]), ("truth", ["--label-skip-lines", 2])],
+)
+def test_a_title_above_one_files_header_is_named_with_its_option(tmp_path, name, options):
+    project, _ = init(tmp_path, [log(score=SCORE), truth()])
+    titled = tmp_path / f"{name}.csv"
+    titled.write_text("March export,,\n,,\n" + titled.read_text())
+    command = ["init", tmp_path / "log.csv", tmp_path / "truth.csv", "--name", "m", "--force"]
+    assert "--skip-lines" in project.command(*command, "--yes", exits=2).stderr
+    project.command(*command, "--yes", *options)
+    project.run()
+    assert list(cells(project.total())) == confusion_matrix(TRUTH, FLAG).ravel().tolist()
+
+
 # An answer to each option that is not what `init` would guess.
 ANSWERS = """
     name other | timezone Europe/Paris | predictions t | labels t | label-source sqlite:///t.db
@@ -299,6 +314,7 @@ ANSWERS = """
     shadow rare | shadow-versions a | weight n | amount n | features n | segments -
     maturity 9d | unlabelled negative | covers 1 | since 2025-01-01 | assume 1=0.5
     costs false_positive=1,false_negative=2 | min-precision 0.2 | holdout-action 1
+    label-skip-lines 1
 """
 OPTIONS = {x.split()[0]: x.split()[1:] for x in re.split(r"[|\n]", ANSWERS) if x.strip()}
 
