@@ -139,6 +139,10 @@ def _column(
     least = most = np.full(value.shape, np.nan)
     if intervals and (interval := formula.interval(matrices)):
         least, most = (np.where(np.isnan(value), np.nan, limit) for limit in interval)
+        # Rows that never get a label may be too few to withhold a figure, and yet move it.
+        moved = np.clip([least - (value - low), most + (high - value)], *spec.range)
+        is_moved = (settled.T & matrices.has_unknown_rows.T).T
+        least, most = np.where(is_moved, moved, [least, most])
     return MetricColumn(value, ~settled, low, high, support, least, most, unknowable)
 
 

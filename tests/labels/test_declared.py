@@ -108,6 +108,12 @@ def test_such_a_label_counts_for_its_own_row_where_nothing_else_is_known(project
     assert "precision" in window["unknowable"]
 
 
+def test_an_interval_allows_for_the_few_rows_that_never_get_a_label(project):
+    window = a_day(project, USUAL, silent(100, "decline"), labels=(REVIEWS, CHARGEBACKS))
+    low, high = window["intervals"]["specificity"]
+    assert low < 8900 / (8900 + 380) < 8900 / (8900 + 280) < high
+
+
 def test_an_assumption_fills_in_only_the_rows_that_no_label_speaks_for(project):
     declines = silent(70, "decline") + let_through(30, "decline", charged_back=30, held=0)
     window = a_day(project, USUAL, declines, labels=(REVIEWS, CHARGEBACKS), assume={"decline": 0.9})
