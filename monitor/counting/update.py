@@ -47,7 +47,7 @@ def log_progress(model: str) -> Progress:
     def report(done: int, due: int) -> None:
         nonlocal logged_at
         if done < due and time.monotonic() - logged_at >= _SECONDS_BETWEEN_PROGRESS:
-            log.info("%s: counted %d of %d days", model, done, due, extra={"model": model})
+            log.info("%s: counted %d of %d days so far", model, done, due, extra={"model": model})
             logged_at = time.monotonic()
 
     return report
