@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 
+import pandas as pd
+
 from monitor.config.model import MAX_CLASSES
 from monitor.errors import UsageError, suggest
 from monitor.onboarding.asking import NONE, Asker, StartOver, as_names
@@ -122,6 +124,19 @@ class AskedTable:
             for value, n in found.items():
                 counts[re.sub(POINT_ZERO, r"\1", value)] += n
         return dict(counts)
+
+    def rows_with(self, key: str, wanted: list[str], names: list[str]) -> RowSample:
+        """Looks in the whole table for the rows that have some values in the column `key`."""
+        known = self.relation.columns
+        columns = [known[name] for name in names]
+        found = diagnose.rows_with(self.source, self.relation, known[key], wanted, columns)
+        return RowSample(self.sample.place, pd.DataFrame(found, columns=names, dtype=object))
+
+    def spans(self, name: str, time: str, most: int) -> RowSample:
+        """Gives the first and the last row of each value of a column, in the whole table."""
+        known = self.relation.columns
+        found = diagnose.spans(self.source, self.relation, known[name], known[time], most)
+        return RowSample(self.sample.place, pd.DataFrame(found, columns=[name, time], dtype=object))
 
     def score_range(self, names: list[str]) -> tuple[float, float]:
         scores = (self.relation.column("score", name) for name in names)

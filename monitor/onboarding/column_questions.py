@@ -10,14 +10,26 @@ from monitor.onboarding.asked_table import AskedTable
 from monitor.onboarding.asking import NONE, Asker, StartOver
 from monitor.onboarding.class_questions import ClassQuestions, FeedLabels
 from monitor.onboarding.draft import Draft, DraftFeed
-from monitor.onboarding.guessing import Guess, actions, arrays, columns, names, periods, values
+from monitor.onboarding.guessing import (
+    Guess,
+    actions,
+    arrays,
+    columns,
+    names,
+    periods,
+    values,
+    versions,
+)
 from monitor.onboarding.guessing.arrays import ClassList
 from monitor.onboarding.guessing.columns import Taken
 from monitor.onboarding.guessing.names import only
 from monitor.onboarding.guessing.sample import RowSample, Samples
+from monitor.onboarding.reason_questions import ReasonQuestions
 from monitor.onboarding.score_questions import ScoreQuestions
 from monitor.onboarding.table_questions import NO_COLUMNS, sample_of
 from monitor.source import Source, loader_of, open_source
+
+_MOST_SCANS = 5
 
 
 def ask_columns(draft: Draft, asker: Asker, known: RowSample | None) -> None:
@@ -89,9 +101,12 @@ class _ColumnQuestions:
             self.draft.holdout_candidates = self._holdouts(roles, action or predicted, flagged)
         elif self.asker.has("holdout"):
             raise UsageError(f"--holdout needs two classes, and there are {len(classes)}")
-        self._optional_columns(taken)
+        self._optional_columns(taken, time)
         self._decimal(scores)
         self._note_groups_in_words(taken)
+        for own in labels if len(classes) <= 2 else ():
+            positive = classes[-1] if classes else "positive"
+            ReasonQuestions(self.draft, table, own, positive).ask(scores[-1] if scores else None)
         if shadow:
             self.draft.predictions.move("shadow", after="model_version")
 
@@ -229,10 +244,29 @@ class _ColumnQuestions:
             is_flagged |= self.sample.values[decided].isin(flagged)
         return actions.holdout_candidates(self.sample, taken, is_flagged)
 
-    def _optional_columns(self, taken: Taken) -> None:
+    def _version(self, taken: Taken, time: str | None) -> str | None:
+        table, sample = self.predictions, self.sample
+        guess, why = columns.version(sample, taken), ""
+        if time and not (guess.value or self.asker.has("model-version")):
+            likely = versions.candidates(sample, taken)
+            found = [x for x in likely if versions.succeed_each_other(sample, x, time)]
+            # In a large table, the sample may end before the first version does.
+            constant = [x for x in likely if len(sample.distinct(x)) == 1 and not found]
+            for name in constant[:_MOST_SCANS]:
+                spans = table.spans(name, time, columns.MOST_VERSIONS)
+                found += [name] if versions.succeed_each_other(spans, name, time) else []
+            guess = guess._replace(value=only(found))
+            why = "its values succeed each other in time"
+            if found[1:]:
+                self.draft.notes.append(
+                    f"the values of {' and '.join(found)} succeed each other in time. If one is "
+                    "the model's version, give it as --model-version"
+                )
+        return table.ask_column("model-version", "The model's version", guess, why)
+
+    def _optional_columns(self, taken: Taken, time: str | None) -> None:
         table = self.predictions
-        guess = columns.version(table.sample, taken)
-        taken = [*taken, table.ask_column("model-version", "The model's version", guess)]
+        taken = [*taken, self._version(taken, time)]
 
         question = "How many predictions a row stands for, if the log keeps a sample"
         why = "how many predictions each logged row stands for"

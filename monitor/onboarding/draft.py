@@ -69,12 +69,18 @@ class DraftFeed(DraftSection):
     reasons: tuple[str, dict[str, int]] | None = None
     """A column by which some of its rows may be no positives, such as a chargeback's `duplicate`,
     with the number of rows of each value."""
+    is_by_reason: bool = False
+    """Whether its label only tells its positives from rows to ignore."""
     size: int = 0
     """The number of its rows, as far as they have been counted."""
 
     @property
     def place(self) -> str:
         return str(self.keys.get("table") or self.keys["file"])
+
+    @property
+    def has_only_positives(self) -> bool:
+        return self.is_by_reason or "label" not in self.keys
 
     @property
     def real_keys(self) -> dict[str, Any]:

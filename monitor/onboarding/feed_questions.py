@@ -53,7 +53,7 @@ class FeedQuestions:
                     f"{holdout!r} is no rare yes or no, or give it as --holdout; {advice}"
                 )
         of_action = feeds.holdout_action(self.survey, holdout) if holdout else None
-        question = "What would have been done with every row of the holdout, or - if it differs"
+        question = "What the model and the rules together would have done with the holdout"
         action = self.asker.ask_if_any("holdout-action", question, of_action) if holdout else None
         self.survey = self.survey.with_holdout(holdout, action)
         if holdout:
@@ -61,7 +61,8 @@ class FeedQuestions:
             section.set("holdout", holdout, f"let through at random; {evidence}".strip("; "))
             section.move("holdout", after="decisions")
             if action:
-                section.set("holdout_action", action, of_action.evidence if of_action else "")
+                why = "what would have been done with its rows, which are logged as let through"
+                section.set("holdout_action", action, why)
                 section.move("holdout_action", after="holdout")
             if not self.asker.has("segments"):
                 self._drop_segment(holdout)
@@ -206,7 +207,7 @@ class FeedQuestions:
     def _lists_positives(self, feed: DraftFeed) -> bool:
         own = self.survey.everything(feed.name)
         is_named_so = columns.is_named_for_positives(feed.place) and own.share < 0.5
-        return "label" not in feed.keys or is_named_so
+        return feed.has_only_positives or is_named_so
 
     def _ask_maturity_and_silence(self, feed: DraftFeed, true: list[DraftFeed]) -> None:
         asker = self.draft.asker_for(feed, self.asker)

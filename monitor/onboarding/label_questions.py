@@ -73,7 +73,7 @@ def _ask_labelling(draft: Draft, asker: Asker, now: float, progress: ShowProgres
 def _may_need_declaring(draft: Draft, asker: Asker) -> bool:
     keys = draft.predictions.keys
     [first, *others] = draft.feeds
-    lacks_some_actions = len(keys.get("decisions", ())) > 2 and "label" not in first.keys
+    lacks_some_actions = len(keys.get("decisions", ())) > 2 and first.has_only_positives
     told = any(map(asker.has, ("covers", "since", "assume", "proxy")))
     signs = (others, "action" in keys, draft.holdout_candidates, first.reasons, lacks_some_actions)
     return told or any(signs)
@@ -93,6 +93,8 @@ def _ask_for_one_table(draft: Draft, asker: Asker, now: float, progress: ShowPro
         counts = _mature_counts(history, model.maturity)
 
         guess = values.unlabelled(model, counts)._replace(stand_in=model.feeds[0].unlabelled)
+        if feed.is_by_reason:
+            guess = Guess("negative", "it lists positives, so a row that it lacks is none")
         if guess.value and not asker.has("unlabelled") and not asker.unanswered:
             as_guessed = replace(history, model=draft.model(unlabelled=guess.value))
             if judging.needs_covers(as_guessed):

@@ -150,6 +150,12 @@ class ScoreQuestions:
             guess = values.threshold_from_column(column, list(table.count_values(column)))
         else:
             guess = values.threshold(kind, low, high)
+        if not table.asker.has("predicted") and (found := columns.decided_by(table.sample, score)):
+            evidence = (
+                f"{score} nearly decides {' and '.join(found)}. If the model's decision is logged "
+                "there, name it with --predicted instead"
+            )
+            guess = guess._replace(evidence=evidence)
         question = "The score from which a row is flagged"
         threshold, why = table.asker.ask_with_comment("threshold", question, guess)
         self.draft.rest.set("threshold", as_number("threshold", threshold), why)

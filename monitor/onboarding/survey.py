@@ -44,7 +44,7 @@ def _model(draft: Draft) -> Model:
             feed.set("label", column)
             feed.set("values", {x: classes[sides.get(x, False)] for x in reasons})
     # Counts have a row's first and last label. A judge's is the first, and a chargeback the last.
-    draft.feeds.sort(key=lambda feed: (bool(feed.reasons) or "label" not in feed.keys, -feed.size))
+    draft.feeds.sort(key=lambda feed: (bool(feed.reasons) or feed.has_only_positives, -feed.size))
     return draft.model(maturity="0")
 
 

@@ -71,7 +71,10 @@ def _ask_in_the_database(
     if not (asker.has("predictions") and asker.has("labels")):
         with open_source(_of_one_table(draft, {"table": "?"})) as source:
             found = [name for name in source.table_names() if "afterscore_" not in name]
-    table = asker.ask("predictions", "The table of predictions", tables.predictions(found))
+    guess = tables.predictions(found)
+    if not (guess.value or asker.has("predictions")):
+        guess = _by_the_rows(draft, found) or guess
+    table = asker.ask("predictions", "The table of predictions", guess)
     draft.predictions.set("table", table)
 
     guess = tables.labels_by_name(found, table or "")
@@ -93,6 +96,18 @@ def _ask_in_the_database(
             "labels, add it with --labels"
         )
     return sample, places
+
+
+def _by_the_rows(draft: Draft, found: list[str]) -> Guess | None:
+    """Looks for the predictions in every table, unless they are many, or a warehouse's."""
+    models = [_of_one_table(draft, {"table": name}) for name in found[: _MOST_TABLES_TO_TRY + 1]]
+    if not 0 < len(models) <= _MOST_TABLES_TO_TRY or loader_of(models[0]).is_warehouse:
+        return None
+    samples = []
+    for model in models:
+        with suppress(AfterscoreError):  # as the account may not read every table
+            samples.append(_first_rows(model))
+    return tables.scored(samples)
 
 
 def _judge(draft: Draft, others: list[str]) -> tuple[RowSample, dict[str, tables.Verdict]]:

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 _SAMPLE = 1000
 _LONGEST_VALUE = 40
 _ENOUGH_IDS = 10
+_ROWS_FOR_A_KEY = 10
 _TOO_LONG_FOR_A_SPREADSHEET = re.compile(r"\d{16,}").fullmatch
 
 
@@ -37,6 +38,16 @@ def sample(source: Source, table: Relation, most: int) -> pd.DataFrame:
     ]
     found = source.fetch(table.rows.read(sa.select(*texts), limit=most))
     return pd.DataFrame(found, columns=list(table.columns), dtype=object)
+
+
+def rows_with(
+    source: Source, table: Relation, key: Column, wanted: list[str], columns: list[Column]
+) -> list[tuple[object, ...]]:
+    """Gives some columns, as text, of the rows whose `key` is one of the `wanted`."""
+    text = source.dialect.text
+    texts = (text(column).label(f"c{i}") for i, column in enumerate(columns))
+    select = sa.select(*texts).select_from(table.sql).where(text(key).in_(wanted))
+    return [tuple(row) for row in source.fetch(select.limit(_ROWS_FOR_A_KEY * len(wanted)))]
 
 
 def commonest(
@@ -52,6 +63,18 @@ def commonest(
     n = sa.func.count().label("n")
     counts = sa.select(some.c.value, n).group_by(some.c.value).order_by(n.desc(), some.c.value)
     return {value: int(n) for value, n in source.fetch(counts.limit(most))}
+
+
+def spans(
+    source: Source, table: Relation, column: Column, time: Column, most: int
+) -> list[tuple[str, str]]:
+    """Pairs up to `most` values of a column with their first and last `time`, in order of text."""
+    text = source.dialect.text
+    select = sa.select(text(column).label("value"), text(time).label("moment"))
+    some = select.select_from(table.sql).subquery()
+    ends = sa.select(some.c.value, sa.func.min(some.c.moment), sa.func.max(some.c.moment))
+    found = source.fetch(ends.group_by(some.c.value).limit(most))
+    return [(value, end) for value, *both in found for end in both]
 
 
 def extremes(source: Source, table: Relation, column: Column) -> tuple[float, float]:

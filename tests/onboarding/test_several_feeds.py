@@ -152,7 +152,9 @@ def test_three_tables_need_no_option(on, kind):
         "received_at",
     )
     assert reviews.maturity <= DAY < 20 * DAY <= chargebacks.maturity <= 30 * DAY
-    assert "note:" not in said
+    [note] = re.findall("note: (.*)", said)
+    assert "counts as a positive, whatever its reason_code or status" in note
+    assert re.search(r"# label: reason_code .*10\.4: \d+", said)
     assert_right(project)
 
     checked = project.command("check").stdout
@@ -253,6 +255,91 @@ def test_the_scores_say_whether_chargebacks_for_other_reasons_are_fraud(tmp_path
     tables["chargebacks"] = fraud.drop(columns="id")
     model, _ = init(Project(tmp_path, "parquet"), tables)
     assert model.feeds[1].ignore == (() if are_fraud else ("general",))
+
+
+def with_other_disputes():
+    """Gives the usual tables, where some good payments are disputed too, under other codes."""
+    tables = usual()
+    good = F[(F["action"] == "approve") & ~F["y"]][::100]
+    others = {"payment_id": good["id"] + 500, "received_at": good["time"] + pd.Timedelta(days=9)}
+    fraud = tables["chargebacks"][list(others)]
+    disputes = pd.concat(
+        [
+            fraud.assign(grp=rng.choice(["A1", "B7"], len(fraud))),
+            pd.DataFrame(others).assign(grp=rng.choice(["C2", "53"], len(good))),
+        ]
+    )
+    return tables | {"chargebacks": disputes.assign(bank=rng.choice(list("xyz"), len(disputes)))}
+
+
+def test_codes_whose_rows_score_as_any_row_does_raise_a_question(tmp_path, monkeypatch):
+    # So the scores of most chargebacks are not in the sample of the predictions.
+    monkeypatch.setattr("monitor.onboarding.table_questions.SAMPLE_ROWS", 2000)
+    project, tables = Project(tmp_path, "csv"), with_other_disputes()
+    said = init(project, tables, exits=2)
+    assert questions(said) == ["ignore chargebacks"]
+    assert "--ignore chargebacks=53,C2" in said
+    assert "--label chargebacks=-" in said
+
+    model, _ = init(project, tables, "--ignore", "chargebacks=53,C2")
+    feed = model.feeds[1]
+    assert (feed.label, set(feed.values), feed.ignore) == ("grp", {"A1", "B7"}, ("53", "C2"))
+    assert declared(model)[1] == ("chargebacks", "negative", {"approve", "holdout"})
+    assert_right(project)
+
+
+@pytest.mark.slow
+def test_the_user_may_count_every_code_and_is_told_of_a_misspelt_one(project):
+    tables = with_other_disputes()
+    model, said = init(project, tables, "--label", "chargebacks=-")
+    assert model.feeds[1].label is None
+    assert "note:" not in said
+    assert "no grp is 'C3'" in init(project, tables, "--ignore", "chargebacks=53,C3", exits=2)
+
+
+@pytest.mark.parametrize(
+    "words", [("accept", "hold", "deny"), pytest.param(("g", "a", "r"), marks=pytest.mark.slow)]
+)
+def test_tables_and_columns_whose_names_say_nothing_are_known_by_their_values(
+    project, monkeypatch, words
+):
+    if words[0] == "g":  # the sample then has one version
+        monkeypatch.setattr("monitor.onboarding.table_questions.SAMPLE_ROWS", 1400)
+    spelt = dict(zip(("approve", "review", "decline"), words, strict=True))
+    tables = usual()
+    log = pd.DataFrame(
+        {
+            "payment_id": F["id"] + 500,
+            "at": F["time"],
+            "gate": F["action"].map(spelt),
+            "brain": F["decision"].map(spelt),
+            "risk_units": F["score"] * 850,
+            "is_holdout": F["is_holdout"],
+            "artefact": "xgb_" + (F["day"] // 9).astype(int).astype(str),
+            "booked": F["time"].dt.strftime("%b %Y"),
+            "sprint": F["time"].dt.strftime("%G-W%V"),
+            "blob": tables["decisions"]["features"].str.replace("risk_score", "tries"),
+        }
+    )
+    tables = {"gateway": log, "desk": tables["reviews"], "chargebacks": tables["chargebacks"]}
+    config = init(project, tables)[0].predictions
+    assert (config.table, config.score) == ("gateway", "risk_units")
+    assert (config.predicted, config.action, config.model_version) == ("brain", "gate", "artefact")
+    assert config.features == ("blob.device_age", "blob.tries")
+
+    log["blob"] = usual()["decisions"]["features"]  # in which one is named as a score
+    assert questions(init(project, tables, exits=2)) == ["score"]
+
+
+@pytest.mark.slow
+def test_a_holdout_with_rows_that_rules_stopped_is_asked_about_in_full(project):
+    tables = usual()
+    tables["decisions"]["final_decision"] = F["action"].mask(F["is_holdout"] == 1, "approve")
+    said = init(project, tables, exits=2)
+    assert questions(said) == ["holdout-action"]
+    assert "Answer decline if only rows that were to get decline are held out" in said
+    _, said = init(project, tables, "--holdout-action", "decline")
+    assert f"{F['is_holdout'].sum():,} rows with a yes were let through" in said
 
 
 @pytest.mark.slow

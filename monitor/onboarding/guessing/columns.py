@@ -41,7 +41,7 @@ _THE_SAME = 0.9  # likewise
 _SCORE_QUANTILES = (0, 0.5, 0.75, 0.9, 0.97, 1)  # positives are rare, so the top is cut finer
 _MOST_ACTIONS = 6
 _ROWS_FOR_AN_ACTION = 10
-_MOST_VERSIONS = 1000  # a pass refuses a day with more
+MOST_VERSIONS = 1000  # a pass refuses a day with more
 _MOST_SAMPLING_RATES = 10
 _MOST_SEGMENTS = 3
 _MOST_SEGMENT_VALUES = 60
@@ -534,6 +534,16 @@ def unnamed_scores(sample: RowSample, taken: Taken, is_flagged: pd.Series) -> li
     return [x for x in graded if best_split(flags, sample.numbers[x])[1] > AUC_OF_A_DECISION]
 
 
+def decided_by(sample: RowSample, score: str) -> list[str]:
+    """Lists the columns of a few words that go with a score much as decisions would."""
+    if score not in sample.numbers:
+        return []
+    few = sample.few_valued(sample.numeric(), _MOST_ACTIONS)
+    worded = (x for x in few if not is_named(x, names.LABELS + names.PERHAPS_LABELS))
+    scores = sample.numbers[score]
+    return [x for x in worded if best_split(sample.values[x], scores)[1] > _AUC_OF_A_SCORE]
+
+
 def listed_scores(sample: RowSample, listing: arrays.ClassList) -> dict[str, str]:
     """Maps each class, in lower case, to its score in a list that has the classes in one order."""
     places = zip(listing.labels, listing.scores, strict=True)
@@ -610,7 +620,7 @@ def logged_threshold(sample: RowSample) -> str | None:
 
 
 def version(sample: RowSample, taken: Taken) -> Guess:
-    return of_column(sample, best(sample.few_valued(taken, _MOST_VERSIONS), names.VERSIONS))
+    return of_column(sample, best(sample.few_valued(taken, MOST_VERSIONS), names.VERSIONS))
 
 
 def weight(sample: RowSample, taken: Taken) -> Guess:
@@ -629,8 +639,14 @@ def amount(sample: RowSample, taken: Taken) -> str | None:
 
 
 def features(sample: RowSample, taken: Taken) -> list[str]:
-    """Lists the paths into a column of features that can be watched: numbers, and categories."""
-    paths = matching(sample.values, names.FEATURES)
+    """Lists the paths into a column of features that can be watched: numbers, and categories.
+
+    Unless one is named so, that is any column of JSON in which nothing has another role.
+    """
+    used = {name.partition(".")[0] for name in (*taken, time(sample).value) if name}
+    inside = [name for name in sample.values if "." in name and "[" not in name]
+    unused = [x for x in inside if x.partition(".")[0] not in used and len(sample.distinct(x)) > 1]
+    paths = matching(sample.values, names.FEATURES) or unused
     usable = {
         *sample.numeric([*taken, *sample.time_formats]),
         *sample.few_valued(taken, MAX_CLASSES),

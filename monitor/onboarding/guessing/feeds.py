@@ -151,6 +151,10 @@ def holdout_action(survey: Survey, column: str) -> Guess | None:
     listed = ", ".join(f"{n:,} {name}" for name, n in decided.items())
     evidence = f"they are logged as let through, and the model said {listed}"
     likeliest = survey.rows[flagged].groupby("decision")["n"].sum().idxmax()
+    evidence += (
+        f". Answer {likeliest} if only rows that were to get {likeliest} are held out, whether the "
+        "model or a rule said so. Answer - only if rows of several actions are"
+    )
     return Guess(str(likeliest), evidence, may_be_none=True, is_clear=len(decided) == 1)
 
 
@@ -166,7 +170,11 @@ def _shows_outcomes(survey: Survey, column: str) -> str | None:
     flagged = marked & survey.rows["flags"].to_numpy()
     passed = survey.tally(flagged & ~survey.stops)
     if passed.labels >= _FEW_LABELS and passed.rows > _NEARLY_ALL * survey.count(flagged):
-        return f"{passed.rows:,} flags with a yes were let through; {passed.labels:,} have a label"
+        every = survey.tally(marked & ~survey.stops)
+        return (
+            f"{every.rows:,} rows with a yes were let through, though the model flagged "
+            f"{passed.rows:,} of them; {every.labels:,} have a label"
+        )
     return None
 
 

@@ -10,11 +10,16 @@ import pandas as pd
 from propcache import cached_property
 
 from monitor.config.values import EXCEL_DAYS, numeric_time_format
+from monitor.core.calendar import DAY
 from monitor.onboarding.guessing.names import (
+    AMOUNTS,
+    DECISIONS,
     EPOCH_TIMES,
     FEATURES,
+    IDS,
     SCORES,
     SURE_SCORES,
+    are_actions,
     are_yes_and_no,
     is_named,
     matching,
@@ -25,6 +30,9 @@ from monitor.source.rows import YES
 AUC_OF_A_DECISION = 0.9
 """If the score has this ROC-AUC for a column, that column may well be a decision."""
 POINT_ZERO = r"^(-?\d+)\.0$"
+_AUC_OF_CUT_OFFS = 0.99  # they may move a little between versions
+_MOST_DECISIONS = 4
+_ROWS_FOR_A_DECISION = 5
 _NUMERIC_SHARE = 0.9  # of values that parse; a column of numbers may hold a few placeholders
 _TIME_SHARE = 0.5  # of values that look like dates, above which a column holds times
 _ISO_DATE = r"\d{4}-\d\d-\d\d"
@@ -101,7 +109,43 @@ class RowSample:
         """The columns that are scores by their names, before any other column has a role."""
         varied = [name for name in self.numeric() if len(self.distinct(name)) > 2]
         varied = [name for name in varied if not is_named(name, FEATURES)] or varied
-        return matching(varied, SURE_SCORES) or matching(filter(self.is_a_share, varied), SCORES)
+        named = matching(varied, SURE_SCORES) or matching(filter(self.is_a_share, varied), SCORES)
+        if not all("." in name for name in named):
+            return named
+        deciding = self._deciding(varied)  # in JSON, what is named as a score may be a feature
+        return named if set(named) & set(deciding) else deciding or named
+
+    def _deciding(self, numeric: list[str]) -> list[str]:
+        """Lists the columns of numbers whose cut-offs give a column of a few words.
+
+        An age gives an age group too. So the words must be actions, or the numbers be named
+        somewhat as a score in a table where nothing is named as a decision.
+        """
+        few = self.few_valued(self.numeric(), _MOST_DECISIONS)
+        worded = [x for x in few if not are_yes_and_no(self.distinct(x))]
+        worded = [x for x in worded if self.values[x].value_counts().min() >= _ROWS_FOR_A_DECISION]
+        acted = [name for name in worded if are_actions(self.distinct(name))]
+        is_open = not matching(self.values, DECISIONS)
+        return [
+            name
+            for name in numeric
+            if name not in self.time_formats and not is_named(name, IDS + AMOUNTS)
+            if len(self.distinct(name)) > _MOST_DECISIONS
+            if any(
+                best_split(self.values[x], self.numbers[name])[1] > _AUC_OF_CUT_OFFS
+                for x in (worded if is_open and is_named(name, SCORES) else acted)
+            )
+        ]
+
+    def seconds(self, time: str) -> pd.Series:
+        """Gives a column of times in seconds from any start, if they are numbers or ISO 8601."""
+        if unit := self.numeric_time_format(time):
+            middle = self.numbers[time].median()
+            # Unix times of this age have ten digits in seconds.
+            scale = DAY if unit == EXCEL_DAYS else 1000.0 ** -round(np.log10(middle / 1e9) / 3)
+            return self.numbers[time] * scale
+        times = pd.to_datetime(self.values[time], format="ISO8601", utc=True, errors="coerce")
+        return (times.dropna() - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
 
     def numeric(self, but: Iterable[str | None] = ()) -> list[str]:
         taken = set(but)

@@ -6,7 +6,7 @@ from typing import Literal
 from monitor.config.model import MAX_CLASSES
 from monitor.onboarding.guessing import Guess, columns, names
 from monitor.onboarding.guessing.names import best, is_named, matching, only
-from monitor.onboarding.guessing.sample import Samples
+from monitor.onboarding.guessing.sample import RowSample, Samples
 
 Verdict = Literal["labels", "perhaps", "joined", "unrelated"]
 _SPARSE = 0.2  # rows for each prediction, under which a table may list just the positives
@@ -17,6 +17,19 @@ def predictions(found: Sequence[str]) -> Guess:
     named = matching(found, names.PREDICTION_TABLES)
     value = only(found) or best([x for x in named if x in unnamed] or named, [""]) or only(unnamed)
     return Guess(value, _listed(found))
+
+
+def scored(samples: Sequence[RowSample]) -> Guess | None:
+    """Guesses the predictions as the only table with times and a score whose ids another has."""
+    found = [
+        own.place
+        for own in samples
+        if own.time_formats and own.likely_scores
+        if any(judge(Samples(own, other)) != "unrelated" for other in samples if other is not own)
+    ]
+    return (
+        Guess(found[0], "it alone has a score, and ids that others have") if only(found) else None
+    )
 
 
 def labels_by_name(found: Sequence[str], of_predictions: str) -> Guess:
