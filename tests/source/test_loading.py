@@ -58,7 +58,7 @@ def test_a_copy_has_the_part_that_is_needed(project):
     with open_source(model_of(Project(project.folder, "portable", project.url))) as source:
         newest = Part.since(pd.Timestamp(at(20)).timestamp())
         part = source.narrowed(newest, WHOLE.with_ids_of(predictions=newest))
-        assert ids(part, part.predictions) == ids(part, part.labels)
+        assert ids(part, part.predictions) == ids(part, part.feeds[0])
         assert (len(ids(part, *part.feeds)), len(ids(source, *source.feeds))) == (1, 3)
 
 
