@@ -147,7 +147,8 @@ class Sweep:
         return self.at_both(self.cuts(cut))
 
     def at_both(self, cuts: Cuts) -> OperatingPoint:
-        bands = Bands.of(self.histogram, self.bands(cuts))
+        edges = np.array([-1, cuts.flagged, cuts.declined, 0])
+        bands = Bands(*(x[..., edges[:-1]] - x[..., edges[1:]] for x in self._running_totals))
         review, decline = map(self.threshold, cuts)
         return OperatingPoint.of(review, decline, bands, self.days, self.costs)
 
@@ -239,6 +240,10 @@ class Sweep:
         lightest = np.nanmin(divide(histogram.squared_weights, histogram.counted))
         [one_flag] = of_one_row(np.array([APPROVE]), np.array([DECLINE]))
         return float(max(moved, lightest * one_flag))
+
+    @cached_property
+    def _running_totals(self) -> list[Floats]:
+        return [from_the_top(getattr(self.histogram, name)) for name in Bands._fields]
 
     @cached_property
     def _rows(self) -> Floats:
